@@ -1,0 +1,1 @@
+"""Results, statistics and reports. Everything here reads files and never starts Ray."""

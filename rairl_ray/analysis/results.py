@@ -1,0 +1,63 @@
+"""Every run below a folder as one table."""
+
+import json
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+
+from rairl_ray.errors import InputError
+from rairl_ray.storage.files import PathLike
+from rairl_ray.storage.run_folder import RunFolder, find_runs
+
+RUN_COLUMNS = ["run_id", "algo", "env", "q", "k", "seed"]
+_ROW_COLUMNS = ["env_steps", "cpu_seconds", "eval_return", "score", "clone_return", "clone_score"]
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def load_results(path: PathLike) -> pd.DataFrame:
+    """One row for each run and evaluation. Settings in which the runs differ are columns too."""
+    return join_results(*read_runs(path))
+
+
+def read_runs(path: PathLike) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A table of the runs, and one of their evaluations."""
+    folders = find_runs(path)
+    if not folders:
+        raise InputError(f"There are no runs below {path}.")
+    runs = pd.DataFrame([_describe(folder) for folder in folders])
+    # The same run can be in two experiments.
+    paths = [folder.path.relative_to(Path(path).expanduser()).as_posix() for folder in folders]
+    runs["run_id"] = runs["run_id"].mask(runs["run_id"].duplicated(keep=False), pd.Series(paths))
+    tables = [pd.DataFrame(folder.rows()) for folder in folders]
+    rows = pd.concat(tables, keys=runs["run_id"], names=["run_id", None]).reset_index(level=0)
+    columns = dict.fromkeys(["run_id", *_ROW_COLUMNS, *rows])
+    rows = rows.reindex(columns=list(columns)).reset_index(drop=True)
+    return runs, rows.astype({c: float for c in columns if c not in ("run_id", "env_steps", "updates")})
+
+
+def join_results(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    extra = [key for key in runs if key not in RUN_COLUMNS and runs[key].nunique() > 1]
+    shown = dict.fromkeys([*RUN_COLUMNS, "experiment", "status", *extra])
+    table = runs[[key for key in shown if key not in ("cause", "chosen")]].merge(rows, on="run_id")
+    return table[list(dict.fromkeys([*RUN_COLUMNS, *rows, *table]))]
+
+
+def write_csv(table: pd.DataFrame, target: PathLike | TextIO) -> None:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    safe = table.copy(deep=False)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        risky = [v for v in table[name].unique() if isinstance(v, str) and v.startswith(_FORMULA_STARTS)]
+        safe[name] = table[name].replace({value: f"'{value}" for value in risky})
+    safe.to_csv(target, index=False, lineterminator="\n")
+
+
+def _describe(folder: RunFolder) -> dict[str, Any]:
+    info = folder.info()
+    settings = {"k": 1.0} | info["config"] | {"env_config": info["env_config"]}
+    facts = {key: info.get(key) for key in ("run_id", "algo", "env", "experiment", "status", "cause")}
+    facts["chosen"] = " ".join(sorted(set(info["identity"]) - {"run", "env", "seed"}))
+    return facts | {
+        key: json.dumps(value) if isinstance(value, list | dict) else value
+        for key, value in settings.items()
+    }

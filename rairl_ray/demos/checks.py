@@ -1,0 +1,138 @@
+"""Numbers of the right kind, shape and size for an environment."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rairl_ray.envs.make import EnvFacts
+from rairl_ray.errors import InputError
+
+# In half-widths of the box. Unclipped Gaussian policies reach about 10.
+_ABSURD_ACTION = 50
+_ANT_COLUMNS = {27: "Ant-v4", 105: "Ant-v5", 111: "Ant-v2, Ant-v3, or Ant-v4 with contact forces"}
+_HUMANOID_COLUMNS = {348: "Humanoid-v5", 376: "Humanoid-v4 or older"}
+
+
+def finite(role: str, values: Any, dtype: type = np.float32) -> np.ndarray:
+    values = np.asarray(values)
+    if values.dtype.kind not in "biuf" or values.ndim == 0:
+        raise InputError(f"'{role}' must be an array of numbers, not {values.dtype} {values.shape}.")
+    with np.errstate(all="ignore"):
+        values = values.astype(dtype, copy=False)
+    if not (usable := np.isfinite(values)).all():
+        at = tuple(np.argwhere(~usable)[0])
+        raise InputError(f"'{role}' has {values[at]} (or no value) in row {at[0]}.")
+    return values
+
+
+def one_per_row(role: str, values: np.ndarray) -> np.ndarray:
+    if values.size != len(values):
+        raise InputError(f"'{role}' must have one value a row, but has shape {values.shape}.")
+    return values.reshape(-1)
+
+
+def flags(role: str, values: Any) -> np.ndarray:
+    numbers = one_per_row(role, finite(role, values))
+    if len(odd := np.flatnonzero((numbers != 0) & (numbers != 1))):
+        raise InputError(f"'{role}' must be 0 or 1, but is {numbers[odd[0]]:g} in row {odd[0]}.")
+    return numbers == 1
+
+
+def flat_observations(role: str, values: Any, env: EnvFacts | None, drop: list[int]) -> np.ndarray:
+    flat = _flatten(role, values, env.spaces.observation if env else None)
+    if drop:
+        if not all(-flat.shape[1] <= column < flat.shape[1] for column in drop):
+            raise InputError(f"'demo_drop_columns' is {drop}, but there are {flat.shape[1]} columns.")
+        flat = np.delete(flat, drop, axis=1)
+    if env and flat.shape[1] != env.spaces.observation_size:
+        raise InputError(
+            f"'{role}' has shape {flat.shape}, but {env.name} has observations of shape "
+            f"({env.spaces.observation_size},). {_likely_cause(flat, env)}"
+        )
+    return flat
+
+
+def _flatten(role: str, values: Any, space: Any) -> np.ndarray:
+    if isinstance(values, dict):
+        parts = space if isinstance(space, gym.spaces.Dict) else dict.fromkeys(sorted(values))
+        if missing := [key for key in parts.keys() if key not in values]:  # noqa: SIM118
+            raise InputError(f"'{role}' has the parts {list(values)}, but lacks {missing}.")
+        flat = [_flatten(f"{role}/{key}", values[key], part) for key, part in parts.items()]
+        return np.concatenate(flat, axis=1)
+    array = finite(role, values)
+    if isinstance(space, gym.spaces.Discrete) and array.size == len(array):
+        choices = _choices(role, array, space)
+        return (choices[:, None] == space.start + np.arange(space.n)).astype(np.float32)
+    if isinstance(space, gym.spaces.Box) and array.ndim > 2 and len(space.shape) > 1:
+        if array.shape[1:] != space.shape:
+            raise InputError(f"'{role}' has rows of shape {array.shape[1:]}, not {space.shape}.")
+    return array.reshape(len(array), -1)
+
+
+def _likely_cause(flat: np.ndarray, env: EnvFacts) -> str:
+    columns = flat.shape[1]
+    for family, versions in (("Ant", _ANT_COLUMNS), ("Humanoid", _HUMANOID_COLUMNS)):
+        if env.name.startswith(family) and columns in versions:
+            return f"{columns} columns are those of {versions[columns]}."
+    if columns == env.spaces.observation_size + 1 and len(flat) > 2:
+        change = np.diff(flat[:10_000], axis=0)
+        usual = np.median(change, axis=0)
+        steady = (np.isclose(change, usual, rtol=0.01, atol=0).mean(0) > 0.8) & (usual != 0)
+        if steady.any():
+            column = steady.argmax()
+            return (
+                f"Column {column} (counting from 0) is extra: it changes by the same amount at "
+                f"each step, like a clock. Remove it with 'demo_drop_columns: [{column}]'."
+            )
+    return (
+        "They probably come from another task, version or wrapper. "
+        "'demo_drop_columns' removes extra columns."
+    )
+
+
+def usable_actions(
+    values: Any, env: EnvFacts | None, recorded_range: tuple[float, float] | None, notes: list[str]
+) -> np.ndarray:
+    """In the environment's units and box."""
+    actions = finite("actions", values)
+    if env is None:
+        whole = np.asarray(values).dtype.kind in "iu" and actions.size == len(actions)
+        return actions.reshape(-1).astype(np.int64) if whole else actions.reshape(len(actions), -1)
+    space = env.spaces.action
+    if env.spaces.discrete and actions.size == len(actions):
+        return _choices("actions", actions, space)
+    if actions[0].size != env.spaces.action_size or (env.spaces.discrete and not _one_hot(actions)):
+        raise InputError(f"'actions' has shape {actions.shape}, but {env.name} takes {space}.")
+    if env.spaces.discrete:
+        return actions.argmax(-1) + space.start
+    actions = actions.reshape(-1, *space.shape)
+    center, radius = (space.high + space.low) / 2, (space.high - space.low) / 2
+    if recorded_range:
+        low, high = recorded_range
+        actions = center + radius * (2 * actions - low - high) / (high - low)
+        notes.append(f"Rescaled actions from [{low:g}, {high:g}] to the environment's box.")
+    elif np.abs(actions).max() <= 1 < radius.min():
+        notes.append("All actions lie in [-1, 1]. If they are normalised, set 'demo_action_range'.")
+    if (absurd := np.abs(actions - center) > _ABSURD_ACTION * radius + 1e-6).any():
+        at = tuple(np.argwhere(absurd)[0])
+        raise InputError(
+            f"'actions' has {actions[at]:g} in row {at[0]}, but {env.name} takes {space}. "
+            "If they are in other units, set 'demo_action_range'."
+        )
+    clipped = actions.clip(space.low, space.high)
+    if outside := np.count_nonzero(clipped != actions):
+        share = outside / actions.size
+        notes.append(f"Clipped {outside:,} action values ({share:.0%}) to the environment's box.")
+    return clipped.astype(np.float32, copy=False)
+
+
+def _one_hot(actions: np.ndarray) -> bool:
+    return bool(np.isin(actions, (0, 1)).all() and (actions.sum(-1) == 1).all())
+
+
+def _choices(role: str, values: np.ndarray, space: Any) -> np.ndarray:
+    values = values.reshape(-1)
+    if len(odd := np.flatnonzero(~np.isin(values, space.start + np.arange(space.n)))):
+        raise InputError(f"'{role}' has {values[odd[0]]:g} in row {odd[0]}, which is not in {space}.")
+    return values.astype(np.int64)

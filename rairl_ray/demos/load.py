@@ -1,0 +1,102 @@
+"""`load_demos`: any source, any format."""
+
+import glob
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rairl_ray.bundled import bundled_demos
+from rairl_ray.demos import readers
+from rairl_ray.demos.assemble import assemble
+from rairl_ray.demos.checks import flat_observations, usable_actions
+from rairl_ray.demos.demonstrations import Demonstrations
+from rairl_ray.envs.make import EnvFacts
+from rairl_ray.errors import InputError, describe, did_you_mean
+from rairl_ray.settings import Reading, Settings, parse
+
+
+def load_demos(
+    source: Any, env: Any = None, env_config: Mapping[str, Any] | None = None, **options: Any
+) -> Demonstrations:
+    """Read demonstrations, and check them against `env` (an id, class, factory or instance).
+
+    `source` is a path, a glob, a list of those, the name of a bundled set, a DataFrame, or a dict
+    of arrays or of one-array files. `options` are the `demo_*` settings, with or without that
+    prefix: `columns`, `drop_columns`, `action_range`, `boundaries`, `episodes` and `subsample`.
+    """
+    named = {f"demo_{key.removeprefix('demo_')}": value for key, value in options.items()}
+    for key in set(named) - set(Reading.model_fields):
+        raise InputError(f"Unknown option '{key}'.{did_you_mean(key, Reading.model_fields)}")
+    facts = None if env is None else EnvFacts.of(env, env_config)
+    return read_demos(source, facts, parse(Reading, named))
+
+
+def demos_for(settings: Settings, env: EnvFacts) -> Demonstrations:
+    if settings.demos is None:
+        raise InputError(
+            f"Set 'demos' to your demonstrations for {env.name}. There are bundled ones only for "
+            f"{', '.join(bundled_demos())}."
+        )
+    return read_demos(settings.demos, env, settings)
+
+
+def read_demos(source: Any, env: EnvFacts | None, reading: Reading) -> Demonstrations:
+    sources = readers.group(_expand(source))
+    parts = []
+    for one in sources:
+        name = readers.label(one)
+        with _naming(name):
+            part = _read_one(one, env, reading)
+        notes = tuple(f"{name}: {note}" for note in part.notes) if sources[1:] else part.notes
+        parts.append(replace(part, notes=notes))
+    demos = Demonstrations.join(parts)
+    if reading.demo_episodes is not None:
+        demos = demos.choose(reading.demo_episodes)
+    return demos.subsample(reading.demo_subsample)
+
+
+def _read_one(source: Any, env: EnvFacts | None, reading: Reading) -> Demonstrations:
+    if isinstance(source, Path) and source.suffix == ".safetensors":
+        source = Demonstrations.read(source)
+    if not isinstance(source, Demonstrations):
+        return assemble(readers.read(source, reading.demo_columns), env, reading)
+    observations, successors = (
+        flat_observations("observations", values, env, reading.demo_drop_columns)
+        for values in (source.observations, source.next_observations)
+    )
+    actions = usable_actions(source.actions, env, reading.demo_action_range, [])
+    return replace(source, observations=observations, next_observations=successors, actions=actions)
+
+
+def _expand(source: Any) -> list[Any]:
+    if isinstance(source, list | tuple):
+        if not source:
+            raise InputError("'demos' is an empty list.")
+        return [one for part in source for one in _expand(part)]
+    if not isinstance(source, str | os.PathLike):
+        return [source]
+    name, bundled = os.path.expanduser(source), bundled_demos()
+    if name in bundled:
+        return [bundled[name]]
+    found = [name] if os.path.exists(name) else glob.glob(name, recursive=True)
+    if not found:
+        raise InputError(
+            f"Demonstrations '{name}' do not exist. Give a file, a folder or a glob, or one of the "
+            f"bundled sets: {', '.join(bundled)}."
+        )
+    paths = sorted(map(Path, found), key=readers.natural_order)
+    return [one for path in paths for one in readers.datasets_in(path)]
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """Parsers raise all kinds of errors on a damaged file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    except Exception as error:
+        raise InputError(f"{name} is damaged or not in a known layout. {describe(error)}") from error

@@ -1,0 +1,91 @@
+"""Arrow's family: Parquet tables, `imitation`'s Hugging Face folders, and Minari."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rairl_ray.demos.readers import natural_order, rllib
+from rairl_ray.demos.readers.arrays import read_named
+from rairl_ray.demos.readers.hdf5 import minari_env_id
+from rairl_ray.demos.readers.table import split_final_observations
+from rairl_ray.demos.recording import Budget, Recording, map_arrays
+from rairl_ray.demos.roles import ColumnMap
+from rairl_ray.errors import InputError
+
+
+def read_parquet(path: Path, chosen: ColumnMap) -> Recording:
+    with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        budget = Budget()
+        for index in range(file.num_row_groups):
+            group = file.metadata.row_group(index)
+            for column in map(group.column, range(group.num_columns)):
+                size = max(column.total_uncompressed_size, 4 * column.num_values)
+                budget.spend(column.path_in_schema, [size], 1)
+        names = file.schema_arrow.names
+        if names == ["item"]:
+            return rllib.read_episodes(file.read()["item"].to_pylist())
+        from_rllib = {"eps_id", "new_obs"} <= set(names)
+
+        def fetch(name: str) -> Any:
+            column = _to_numpy(name, file.read([name])[name])
+            return rllib.unpack_rows(column, name) if from_rllib else column
+
+        recording = split_final_observations(read_named(names, fetch, chosen))
+    recording.actions_normalized = from_rllib
+    return recording
+
+
+def read_hugging_face(folder: Path, chosen: ColumnMap) -> Recording:
+    """One row for each episode, as `imitation` saves them, or one for each step."""
+    listed = json.loads((folder / "state.json").read_bytes())["_data_files"]
+    paths = [folder / Path(entry["filename"]).name for entry in listed]
+    table = pa.concat_tables(pa.ipc.open_stream(_mapped(path)).read_all() for path in paths)
+    names = table.column_names
+    if not {"obs", "acts", "terminal"} <= set(names):
+        return read_named(names, lambda name: _to_numpy(name, table[name]), chosen)
+    names.remove("terminal")
+    recording = read_named(names, lambda name: _to_numpy(name, _items(table[name])), chosen)
+    recording.lengths = table["acts"].combine_chunks().value_lengths().to_numpy()
+    return recording
+
+
+def read_minari(folder: Path, chosen: ColumnMap) -> Recording:
+    episodes = []
+    for path in sorted(folder.glob("data/*/part-0.arrow"), key=natural_order):
+        table = pa.ipc.open_file(_mapped(path)).read_all()
+        columns = read_named(table.column_names, lambda n: _to_numpy(n, table[n]), chosen).columns  # noqa: B023
+        # Every other column is padded to the length of the observations.
+        observations = columns.pop("observations")
+        episodes.append(map_arrays(lambda a: a[:-1], columns) | {"observations": observations})
+    return Recording.of_episodes(episodes, env_id=minari_env_id(folder))
+
+
+def _mapped(path: Path) -> Any:
+    Budget().spend(path.name, [path.stat().st_size], 1)
+    return pa.memory_map(str(path))
+
+
+def _items(column: Any) -> Any:
+    column.validate(full=True)
+    return column.combine_chunks().flatten()
+
+
+def _to_numpy(name: str, column: Any) -> Any:
+    column.validate(full=True)
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if isinstance(column, pa.ExtensionArray):
+        column = column.storage
+    if pa.types.is_struct(column.type):
+        return {field.name: _to_numpy(name, column.field(field.name)) for field in column.type}
+    if not pa.types.is_nested(column.type):
+        return column.to_numpy(zero_copy_only=False)
+    lengths = column.value_lengths().to_numpy(zero_copy_only=False)
+    if len(odd := np.flatnonzero(lengths != lengths[:1])):
+        raise InputError(f"'{name}' has a list of another length, or none, in row {odd[0]}.")
+    items = _to_numpy(name, column.flatten())
+    return items.reshape(len(column), -1, *items.shape[1:])

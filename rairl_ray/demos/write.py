@@ -1,0 +1,31 @@
+"""The npz file that `rairl record` writes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rairl_ray.storage.files import FORMAT_VERSION, atomically
+
+if TYPE_CHECKING:
+    from rairl_ray.learning.player import Played
+
+
+def write_episodes(path: Path, episodes: Sequence["Played"], env_name: str) -> None:
+    last_rows = np.cumsum([len(one.actions) for one in episodes]) - 1
+    terminations, truncations = np.zeros((2, last_rows[-1] + 1), bool)
+    terminations[last_rows] = [one.terminated for one in episodes]
+    truncations[last_rows] = ~terminations[last_rows]
+    with atomically(path) as temporary, temporary.open("wb") as file:
+        np.savez_compressed(
+            file,
+            observations=np.concatenate([one.observations[:-1] for one in episodes]),
+            next_observations=np.concatenate([one.observations[1:] for one in episodes]),
+            actions=np.concatenate([one.actions for one in episodes]),
+            rewards=np.concatenate([one.rewards for one in episodes]),
+            terminations=terminations,
+            truncations=truncations,
+            env_id=np.array(env_name),
+            format_version=np.array(FORMAT_VERSION),
+        )

@@ -1,0 +1,113 @@
+"""From the ways to name an environment to the environment."""
+
+import inspect
+import logging
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+
+from rairl_ray.envs.spaces import Spaces
+from rairl_ray.errors import InputError, describe
+from rairl_ray.imports import import_object, importable_name
+
+logger = logging.getLogger(__name__)
+
+EnvLike = str | Callable[..., gym.Env[Any, Any]]
+_CONFIG_PARAMETERS = ("config", "env_config", "cfg", "env_context")
+
+
+@dataclass(frozen=True)
+class EnvFacts:
+    """What demonstrations are checked against."""
+
+    name: str
+    spaces: Spaces
+    time_limit: int | None
+
+    @classmethod
+    def of(cls, env: "EnvLike | gym.Env[Any, Any]", env_config: Any = None) -> "EnvFacts":
+        if isinstance(env, gym.Env):
+            name = env.spec.id if env.spec else type(env).__name__
+            return cls(name, Spaces(env.observation_space, env.action_space), _time_limit(env))
+        with make_env(env, env_config) as made:
+            facts = cls.of(made)
+        return cls(env_name(env), facts.spaces, facts.time_limit)
+
+
+def make_env(env: EnvLike, env_config: Mapping[str, Any] | None = None) -> gym.Env[Any, Any]:
+    """`env` is a Gymnasium id, `module:id`, `module:Class`, `module.Class`, a class or a factory."""
+    _route_mujoco_warnings()
+    config = dict(env_config or {})
+    try:
+        target = import_object(env) if isinstance(env, str) and names_object(env) else env
+        if isinstance(target, str):
+            # Demonstrations belong to one version of a task, however old it is.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                made = gym.make(target, disable_env_checker=True, **config)
+        else:
+            made = target(config) if _takes_config(target, config) else target(**config)
+    except Exception as error:
+        raise InputError(f"Cannot make environment '{env_name(env)}'. {describe(error)}") from error
+    if not isinstance(made, gym.Env):
+        raise InputError(f"'{env_name(env)}' gave a {type(made).__name__}, not a gymnasium.Env.")
+    return made
+
+
+def env_name(env: EnvLike) -> str:
+    return env if isinstance(env, str) else importable_name(env)
+
+
+def trusted_env(name: str) -> str:
+    """`name` from a stored file, which may name an environment but no other code to call."""
+    if re.fullmatch(r"tune\.register_env:.*|__\w+__:.*|.*<.*", name):
+        kind = None
+    else:
+        kind = import_object(name) if names_object(name) else gym.Env
+    if not (isinstance(kind, type) and issubclass(kind, gym.Env)):
+        raise InputError(
+            f"This run's environment came from '{name}', which a stored file may not call. "
+            "Name the environment yourself, as in --env module:factory."
+        )
+    return name
+
+
+def names_object(name: str) -> bool:
+    """Whether `name` is a Python object's path. A Gymnasium id has a version, or is registered."""
+    if not re.fullmatch(r"[\w.]+[.:]\w+", name):
+        return False
+    module, colon, attribute = name.partition(":")
+    return hasattr(import_object(module), attribute) if colon else name not in gym.registry
+
+
+def _takes_config(target: Callable[..., Any], config: dict[str, Any]) -> bool:
+    """RLlib's convention is one dict; Gymnasium's is keywords."""
+    first = next(iter(inspect.signature(target).parameters.values()), None)
+    if first is None or first.name in config:
+        return False
+    required = first.default is first.empty and first.kind != first.VAR_KEYWORD
+    return first.name in _CONFIG_PARAMETERS or (required and first.kind != first.VAR_POSITIONAL)
+
+
+def _time_limit(env: gym.Env[Any, Any]) -> int | None:
+    limits = []
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, gym.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)
+
+
+def _route_mujoco_warnings() -> None:
+    """MuJoCo would print them to standard output, and leave a log in the working directory."""
+    import mujoco
+
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(_log_mujoco_warning)
+
+
+def _log_mujoco_warning(message: str) -> None:
+    logger.log(logging.DEBUG if "deprecated" in message else logging.WARNING, "MuJoCo: %s", message)

@@ -1,0 +1,138 @@
+"""Between an environment's own units and the flat arrays that networks see."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from rairl_ray.errors import InputError
+
+_SUPPORTED = (
+    "Observations can be Box, Discrete, or a Dict of these. Actions can be Discrete or a Box of "
+    "floats with finite bounds."
+)
+# Keeps atanh of a demonstrated action finite and within a policy's reach.
+_MAX_SQUASHED = 0.98
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """An environment's spaces.
+
+    Networks know an action by its code: a one-hot vector if it is discrete, and otherwise the u
+    for which tanh(u), scaled to the box, is the action.
+    """
+
+    observation: gym.Space[Any]
+    action: Any
+
+    def __post_init__(self) -> None:
+        if not _flattens(self.observation):
+            raise InputError(f"Cannot use the observation space {self.observation}. {_SUPPORTED}")
+        bounded = (
+            isinstance(self.action, spaces.Box)
+            and self.action.is_bounded()
+            and np.issubdtype(self.action.dtype, np.floating)
+        )
+        if not (self.discrete or bounded):
+            raise InputError(f"Cannot use the action space {self.action}. {_SUPPORTED}")
+
+    @cached_property
+    def discrete(self) -> bool:
+        return isinstance(self.action, spaces.Discrete)
+
+    @cached_property
+    def observation_size(self) -> int:
+        return spaces.flatdim(self.observation)
+
+    @cached_property
+    def action_size(self) -> int:
+        return spaces.flatdim(self.action)
+
+    @cached_property
+    def _center_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
+        low, high = self.action.low.ravel(), self.action.high.ravel()
+        return (high + low) / 2, (high - low) / 2
+
+    def flatten(self, observations: Any) -> np.ndarray:
+        """Float32 rows from one observation, or from a batch with any leading axes."""
+        return _flatten(self.observation, observations)
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        """Actions in the environment's units."""
+        if self.discrete:
+            return codes.argmax(-1) + self.action.start
+        center, radius = self._center_and_radius
+        actions = (center + radius * np.tanh(codes)).reshape(*codes.shape[:-1], *self.action.shape)
+        return np.minimum(np.maximum(actions, self.action.low), self.action.high)
+
+    def encode(self, actions: Any, limit: float = _MAX_SQUASHED) -> np.ndarray:
+        """The codes of actions, which are first clipped to the share `limit` of the box."""
+        flat = _flatten(self.action, actions)
+        if self.discrete:
+            return flat
+        center, radius = self._center_and_radius
+        squashed = (flat - center) / np.where(radius > 0, radius, 1)
+        return np.arctanh(squashed.clip(-limit, limit)).astype(np.float32)
+
+    def check_same(self, other: "Spaces", what: str) -> None:
+        """Refuse to use `what`, which was made for these spaces, in `other`."""
+        if self._summary() != other._summary():
+            raise InputError(
+                f"The {what} is for {self._summary()}, but the environment has {other._summary()}."
+            )
+
+    def _summary(self) -> str:
+        kind = "discrete actions" if self.discrete else "action dimensions"
+        return f"{self.observation_size} observation columns and {self.action_size} {kind}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"observation": _to_json(self.observation), "action": _to_json(self.action)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Spaces":
+        return cls(_from_json(data["observation"]), _from_json(data["action"]))
+
+
+def _flattens(space: gym.Space[Any]) -> bool:
+    if isinstance(space, spaces.Dict):
+        return all(map(_flattens, space.values()))
+    return isinstance(space, spaces.Box | spaces.Discrete)
+
+
+def _flatten(space: Any, values: Any) -> np.ndarray:
+    if isinstance(space, spaces.Box):
+        array = np.asarray(values, dtype=np.float32)
+        leading = array.ndim - len(space.shape)
+        if array.shape[leading:] != space.shape:
+            raise InputError(f"Expected values of shape {space.shape}, but got {array.shape}.")
+        return array.reshape(*array.shape[:leading], math.prod(space.shape))
+    if isinstance(space, spaces.Discrete):
+        one_hot = np.asarray(values)[..., None] == space.start + np.arange(space.n)
+        if not one_hot.any(-1).all():
+            raise InputError(f"Got a value that is not in {space}.")
+        return one_hot.astype(np.float32)
+    return np.concatenate([_flatten(part, values[key]) for key, part in space.items()], axis=-1)
+
+
+def _to_json(space: Any) -> dict[str, Any]:
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "parts": [[key, _to_json(part)] for key, part in space.items()]}
+    # JSON has no infinity, so bounds are text.
+    low, high = (bound.astype(np.float64).astype(str).tolist() for bound in (space.low, space.high))
+    return {"type": "Box", "dtype": space.dtype.name, "low": low, "high": high}
+
+
+def _from_json(data: dict[str, Any]) -> gym.Space[Any]:
+    if data["type"] == "Discrete":
+        return spaces.Discrete(data["n"], start=data["start"])
+    if data["type"] == "Dict":
+        return spaces.Dict([(key, _from_json(part)) for key, part in data["parts"]])
+    low, high = (np.array(data[key], np.float64).astype(data["dtype"]) for key in ("low", "high"))
+    return spaces.Box(low, high, dtype=data["dtype"])

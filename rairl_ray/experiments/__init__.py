@@ -1,0 +1,1 @@
+"""Experiment files, their runs as Tune trials, and logging to W&B."""

@@ -1,0 +1,147 @@
+"""An experiment's folder: its manifest, the inputs that every node reads, and its runs."""
+
+import platform
+import re
+import shutil
+import sys
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from rairl_ray.errors import InputError
+from rairl_ray.experiments.experiment import Experiment
+from rairl_ray.experiments.planning import Run
+from rairl_ray.storage.files import atomically, read_json, write_json
+from rairl_ray.storage.run_folder import RunFolder
+
+MANIFEST = "manifest.json"
+_PACKAGES = ("rairl-ray", "ray", "torch", "gymnasium", "mujoco", "numpy")
+
+
+class ExperimentFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def manifest(self) -> dict[str, Any]:
+        return read_json(self.path / MANIFEST)
+
+    def update_manifest(self, **changes: Any) -> None:
+        write_json(self.path / MANIFEST, self.manifest() | changes)
+
+    def run(self, run_id: str) -> RunFolder:
+        return RunFolder(self.path / run_id)
+
+    def runs(self) -> list[RunFolder]:
+        return [self.run(run_id) for pack in self.manifest()["packs"] for run_id in pack]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = filelock.FileLock(self.path / ".lock")
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise InputError(f"Another command is training in {self.path}.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def add_packs(self, packs: Sequence[Sequence[Run]], **notes: Any) -> None:
+        """Describe each run in full, so that a resume never depends on later defaults."""
+        versions = {name: version(name) for name in _PACKAGES} | {"python": platform.python_version()}
+        for run in (run for pack in packs for run in pack):
+            self.run(run.run_id).update_info(
+                run_id=run.run_id,
+                experiment=self.path.name,
+                algo=run.method.name,
+                env=run.env_name,
+                env_config=run.env_config,
+                config=run.method.config_of(run.settings),
+                identity=run.identity,
+                inputs=self._stage_inputs(run),
+                command=sys.argv,
+                versions=versions,
+                status="pending",
+                **notes,
+            )
+        ids = [[run.run_id for run in pack] for pack in packs]
+        self.update_manifest(packs=self.manifest()["packs"] + ids)
+
+    def stage_code(self, folders: Iterable[Path]) -> None:
+        """Copy the user's own modules that were imported from `folders`, for other nodes."""
+        for name, module in list(sys.modules.items()):
+            file = Path(getattr(module, "__file__", None) or "")
+            if "." in name or name in ("rairl_ray", "__main__") or file.suffix != ".py":
+                continue
+            source = file.parent if file.stem == "__init__" else file
+            if source.parent in folders:
+                target = self.path / "inputs" / "code" / source.name
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if source.is_file():
+                    shutil.copy(source, target)
+                elif source not in self.path.parents:
+                    shutil.copytree(source, target, dirs_exist_ok=True)
+
+    def _stage_inputs(self, run: Run) -> dict[str, str]:
+        """Copies, under their digests, where every node sees them and no edit reaches them."""
+        staged = {key: f"inputs/{key}-{run.identity[key]}" for key in run.models}
+        for key, source in run.models.items():
+            if not (self.path / staged[key]).exists():
+                with atomically(self.path / staged[key]) as copy:
+                    shutil.copytree(source, copy, ignore=_all_but_models)
+        if run.demos:
+            staged["demos"] = f"inputs/demos-{run.identity['demos']}.safetensors"
+            if not (self.path / staged["demos"]).exists():
+                run.demos.write(self.path / staged["demos"])
+        return staged
+
+
+def find_folder(experiment: Experiment, **wanted: Any) -> ExperimentFolder | None:
+    """The newest folder under the experiment's name whose manifest has the `wanted` values."""
+    matches = (
+        folder
+        for folder in reversed(existing_folders(experiment))
+        if all(folder.manifest()[key] == value for key, value in wanted.items())
+    )
+    return next(matches, None)
+
+
+def existing_folders(experiment: Experiment) -> list[ExperimentFolder]:
+    pattern = re.compile(re.escape(experiment.name) + r"(?:-(\d+))?")
+    numbered = [
+        (int(match[1] or 1), path.parent)
+        for path in _storage(experiment).glob(f"*/{MANIFEST}")
+        if (match := pattern.fullmatch(path.parent.name))
+    ]
+    folders = (ExperimentFolder(path) for _, path in sorted(numbered))
+    return [folder for folder in folders if folder.manifest()["name"] == experiment.name]
+
+
+def create_folder(experiment: Experiment, **manifest: Any) -> ExperimentFolder:
+    """NAME, or NAME-2 and so on: nothing is ever written over."""
+    for number in count(1):
+        path = _storage(experiment) / (experiment.name + (f"-{number}" if number > 1 else ""))
+        try:
+            path.mkdir(parents=True)
+            break
+        except FileExistsError:
+            continue
+    start = {"name": experiment.name, "id": uuid.uuid4().hex[:8], "packs": []}
+    write_json(path / MANIFEST, start | manifest)
+    return ExperimentFolder(path)
+
+
+def _storage(experiment: Experiment) -> Path:
+    if "://" in experiment.storage_path:
+        raise InputError(f"Results go to a local or mounted folder, not {experiment.storage_path}.")
+    return Path(experiment.storage_path).expanduser().resolve()
+
+
+def _all_but_models(folder: str, names: list[str]) -> list[str]:
+    return [name for name in names if not name.startswith(("policy.", "reward."))]

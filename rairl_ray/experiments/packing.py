@@ -1,0 +1,74 @@
+"""Which runs train together, and about how long they take."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rairl_ray.experiments.planning import Run
+from rairl_ray.settings import Settings
+
+# On a CPU, a pack saves the fixed cost of each call, which matters most for small networks.
+_MAX_SMALL, _MAX_LARGE, _MAX_ON_GPU = 32, 4, 128
+_SMALL_WIDTH = 64
+# A rough model of one core on the fast path.
+_START_SECONDS, _CALL_SECONDS, _FLOPS = 25, 5e-4, 2.5e11
+
+
+def bundles(settings: Settings, rllib: Mapping[str, Any]) -> list[dict[str, float]]:
+    """A trial's resources: the learner's, then each remote runner's."""
+    learner = {"CPU": settings.num_cpus_for_main_process, "GPU": settings.num_gpus}
+    runner = {"CPU": rllib.get("num_cpus_per_env_runner", 1)}
+    for bundle, owner in ((learner, "for_main_process"), (runner, "per_env_runner")):
+        bundle.update(rllib.get(f"custom_resources_{owner}") or {})
+    return [learner, *[runner] * settings.num_env_runners]
+
+
+def make_packs(runs: Sequence[Run], resources: Mapping[str, float]) -> list[list[Run]]:
+    """As few packs as leave no core or GPU idle."""
+    groups = defaultdict(list)
+    for run in runs:
+        groups[run.shape].append(run)
+    packs = []
+    for group in groups.values():
+        settings = group[0].settings
+        share = math.ceil(slots(settings, resources) * len(group) / len(runs))
+        count = max(share, math.ceil(len(group) / _largest_pack(settings) / share) * share)
+        packs += [group[first::count] for first in range(min(count, len(group)))]
+    return packs
+
+
+def slots(settings: Settings, resources: Mapping[str, float]) -> int:
+    """How many trials like this fit at once."""
+    cpus = settings.num_cpus_for_main_process + settings.num_env_runners
+    fit = resources.get("CPU", 1) / cpus
+    if settings.num_gpus:
+        fit = min(fit, resources.get("GPU", 0) / settings.num_gpus)
+    return max(1, int(fit))
+
+
+def estimate_seconds(
+    packs: Sequence[Sequence[Run]], steps: int, resources: Mapping[str, float]
+) -> float:
+    lanes = [0.0] * slots(packs[0][0].settings, resources)
+    for pack in packs:
+        lanes[lanes.index(min(lanes))] += _pack_seconds(pack, steps)
+    return max(lanes)
+
+
+def _pack_seconds(pack: Sequence[Run], steps: int) -> float:
+    run, settings = pack[0], pack[0].settings
+    if not run.method.interacts:
+        return _START_SECONDS
+    passes = ((4, settings.actor_hidden), (12, settings.critic_hidden), (5, settings.reward_hidden))
+    weights = sum(count * sum(w * w + 32 * w for w in hidden[1:]) for count, hidden in passes)
+    update = _CALL_SECONDS + len(pack) * 2 * settings.train_batch_size * weights / _FLOPS
+    # Evaluations take a few steps for each one of training.
+    sampling = 4 * steps * len(pack) * run.seconds_per_step
+    return _START_SECONDS + settings.updates_due(steps) * update + sampling
+
+
+def _largest_pack(settings: Settings) -> int:
+    if settings.num_gpus:
+        return _MAX_ON_GPU
+    return _MAX_SMALL if max(settings.critic_hidden) <= _SMALL_WIDTH else _MAX_LARGE

@@ -1,0 +1,123 @@
+"""Playing a saved policy: to evaluate it, to record demonstrations, or to film it."""
+
+import os
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rairl_ray.bundled import bundled_expert
+from rairl_ray.demos.write import write_episodes
+from rairl_ray.envs.episode import Episode
+from rairl_ray.envs.make import make_env, trusted_env
+from rairl_ray.errors import InputError, describe
+from rairl_ray.learning.distributions import STD_RANGE
+from rairl_ray.learning.evaluation import score
+from rairl_ray.learning.player import Played, Player
+from rairl_ray.learning.streams import Stream
+from rairl_ray.storage.files import atomically, plain, read_json
+from rairl_ray.storage.models import load_policy
+from rairl_ray.storage.run_folder import find_model_folder
+
+_DEFAULT_EPISODES = 10
+_MAX_FRAMES, _FRAMES_PER_SECOND = 500, 25
+
+
+class Playback:
+    def __init__(self, path: str, env: str | None, env_config: Any, seed: int) -> None:
+        torch.set_num_threads(1)
+        folder = bundled_expert(path) or find_model_folder(path)
+        self.policy, self._seed = load_policy(folder, seed), seed
+        described = (folder / name for name in ("state.json", "task.json"))
+        self.info = next((read_json(file) for file in described if file.exists()), {})
+        if not (env or self.info):
+            raise InputError(f"{folder} does not say which environment it is for. Give --env.")
+        self._env = env or trusted_env(self.info["env"])
+        stored = self.info.get("env_config", {}) if self._env == self.info.get("env") else {}
+        self._env_config = stored | (env_config or {})
+        self._same_task = (self._env, self._env_config) == (self.info.get("env"), stored)
+
+    def play(
+        self, episodes: int | None, steps: int | None, out: Path | None, render: bool = False
+    ) -> list[Played]:
+        limit = episodes or (steps or _DEFAULT_EPISODES)
+        player = self._player(Stream.PLAYBACK, **({"render_mode": "human"} if render else {}))
+        keep = out is not None
+        batches = [(1, position) for position in range(limit)] if render else [(limit, 0)]
+        played, taken = [], 0
+        for one in (e for batch in batches for e in player.play(self.policy.pack, *batch, keep)):
+            played.append(one)
+            taken += len(one.rewards)
+            if steps and taken >= steps:
+                break
+        player.close()
+        if out:
+            write_episodes(out, played, self._env)
+        return played
+
+    def record(self, episodes: int | None, out: Path, std: float | None) -> list[Played]:
+        pack = self.policy.pack
+        if std is not None:
+            if pack.spaces.discrete or not STD_RANGE[0] <= std <= STD_RANGE[1]:
+                low, high = STD_RANGE
+                raise InputError(f"--std is for continuous actions, from {low:g} to {high:g}.")
+            pack = replace(pack, weights=pack.weights.clone())
+            pack.actor.set_std(pack.weights, std)
+        choose = pack.typical_codes if std is None else pack.sampled_codes
+        player = self._player(Stream.RECORDING)
+        played = list(player.play(choose, episodes or _DEFAULT_EPISODES, keep_observations=True))
+        player.close()
+        write_episodes(out, played, self._env)
+        return played
+
+    def summarize(self, played: list[Played]) -> dict[str, Any]:
+        returns = np.array([sum(one.rewards) for one in played])
+        base = (self.info.get("baselines") if self._same_task else None) or {}
+        result = {
+            "return_mean": returns.mean(),
+            "return_std": returns.std(),
+            "episodes": len(played),
+            "score": score(returns.mean(), base.get("random_return"), base.get("demo_return")),
+            "clone_return": base.get("clone_return"),
+            "clone_score": base.get("clone_score"),
+        }
+        return dict(plain(result))
+
+    def write_video(self, path: Path) -> None:
+        from PIL import Image
+
+        if path.suffix.lower() != ".gif":
+            raise InputError(f"--video writes a GIF, so {path} must end in .gif.")
+        if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+            os.environ.setdefault("MUJOCO_GL", "osmesa")
+        with make_env(self._env, self._env_config | {"render_mode": "rgb_array"}) as env:
+            rate = env.metadata.get("render_fps", _FRAMES_PER_SECOND)
+            every = max(1, round(rate / _FRAMES_PER_SECOND))
+            episode, frames = Episode(env), []
+            episode.start(self._seed)
+            while not episode.over and len(frames) < _MAX_FRAMES:
+                if len(episode.actions) % every == 0:
+                    frames.append(Image.fromarray(_render(env)).quantize(method=2))
+                episode.step(self.policy.act_on_flat(episode.observation))
+        with atomically(path) as temporary:
+            more = {"append_images": frames[1:], "duration": 1000 * every / rate, "loop": 0}
+            frames[0].save(temporary, "GIF", save_all=True, **more)
+
+    def _player(self, stream: Stream, **options: Any) -> Player:
+        player = Player(partial(make_env, self._env, self._env_config | options), [self._seed], stream)
+        self.policy.pack.spaces.check_same(player.spaces, "policy")
+        return player
+
+
+def _render(env: Any) -> np.ndarray:
+    try:
+        return np.array(env.render(), np.uint8)
+    except Exception as error:
+        raise InputError(
+            f"The environment cannot draw itself. {describe(error)} MuJoCo without a screen needs "
+            "OSMesa (Debian's libosmesa6), or MUJOCO_GL=egl."
+        ) from error

@@ -1,0 +1,78 @@
+"""Following the trials: each run's status, the progress bar, and W&B."""
+
+import sys
+from typing import Any
+
+from ray import tune
+from tqdm import tqdm
+
+from rairl_ray.errors import describe
+from rairl_ray.experiments.folder import ExperimentFolder
+from rairl_ray.experiments.wandb_logging import WandbLogger
+
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {n:,}/{total:,} steps{postfix}, {remaining} left"
+
+
+class Progress(tune.Callback):
+    def __init__(self, folder: ExperimentFolder, total_steps: int | None, wandb: WandbLogger) -> None:
+        self._folder, self._wandb = folder, wandb
+        self._steps: dict[str, int] = {}
+        self._latest: dict[str, dict[str, Any]] = {}
+        self._status: dict[str, str] = {}
+        self.interrupted = False
+        self._bar = tqdm(
+            desc=folder.path.name,
+            total=total_steps or None,
+            bar_format=_BAR if total_steps else "{desc}: {n:,} steps{postfix}",
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            smoothing=0.1,
+            postfix="starting",
+        )
+
+    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any) -> None:
+        for run_id, cause in result["failures"].items():
+            self._set_status(run_id, "failed", cause, result.get("traceback"))
+        for run_id, row in result.get("rows", {}).items():
+            self._set_status(run_id, "finished" if result["done"] else "running")
+            self._steps[run_id], self._latest[run_id] = result["env_steps"], row
+            self._wandb.update(run_id)
+        self._show()
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        # A scheduler that ends a trial does not pass on its last result.
+        if "failures" in trial.last_result and not trial.last_result["done"]:
+            self.on_trial_result(iteration, trials, trial, trial.last_result)
+        for run_id in trial.config["job"].run_ids:
+            if self._status.get(run_id) in (None, "running") and not self.interrupted:
+                self._set_status(run_id, "stopped")
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        error = trial.get_pickled_error() or trial.get_error()
+        cause = describe(getattr(error, "cause", None) or error).strip().splitlines()[0]
+        for run_id in trial.config["job"].run_ids:
+            self._set_status(run_id, "failed", f"Its process failed on every attempt. {cause}")
+
+    def close(self) -> None:
+        for run_id, status in list(self._status.items()):
+            if status == "running":
+                self._set_status(run_id, "interrupted")
+        self._bar.close()
+
+    def _set_status(
+        self, run_id: str, status: str, cause: str | None = None, trace: str | None = None
+    ) -> None:
+        if self._status.get(run_id) != status:
+            self._status[run_id] = status
+            self._folder.run(run_id).update_info(status=status, cause=cause, traceback=trace)
+
+    def _show(self) -> None:
+        for key, label in (("score", "score {:.2f}"), ("eval_return", "return {:.1f}")):
+            if values := [row[key] for row in self._latest.values() if row[key] is not None]:
+                self._bar.set_postfix_str(label.format(sum(values) / len(values)), refresh=False)
+                break
+        steps = sum(self._steps.values())
+        self._bar.update(min(steps, self._bar.total or steps) - self._bar.n)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its callbacks; this one has nothing to restore."""
+        return {}

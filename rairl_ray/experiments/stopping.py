@@ -1,0 +1,53 @@
+"""When a run ends."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from rairl_ray.errors import InputError, did_you_mean
+
+DEFAULT_STEPS = 100_000
+# Each name that `stop` takes, and the measure that it means.
+_MEASURES = {
+    "num_env_steps_sampled_lifetime": "env_steps",
+    "env_runners/num_env_steps_sampled_lifetime": "env_steps",
+    "timesteps_total": "env_steps",
+    "env_steps": "env_steps",
+    "training_iteration": "training_iteration",
+    "time_total_s": "time_total_s",
+    "cpu_seconds": "cpu_seconds",
+    "score": "score",
+    "eval_return": "eval_return",
+    "evaluation/env_runners/episode_return_mean": "eval_return",
+    "env_runners/episode_return_mean": "train_return",
+}
+Stop = dict[str, float]
+
+
+def parse_stop(given: Mapping[str, Any]) -> Stop:
+    stop = {}
+    for name, limit in given.items():
+        if name not in _MEASURES:
+            hint = did_you_mean(str(name), _MEASURES) or f" Use {', '.join(_MEASURES)}."
+            raise InputError(f"Cannot stop on '{name}'.{hint}")
+        if isinstance(limit, bool) or not isinstance(limit, int | float) or not math.isfinite(limit):
+            raise InputError(f"The stop '{name}' must be a number, not {limit!r}.")
+        if limit <= 0 and _MEASURES[name] in ("env_steps", "training_iteration"):
+            raise InputError(f"The stop '{name}' must be greater than 0.")
+        stop[_MEASURES[name]] = limit
+    return stop or {"env_steps": DEFAULT_STEPS}
+
+
+def reached(stop: Stop, measures: Mapping[str, Any]) -> bool:
+    return any(measures.get(key) is not None and measures[key] >= stop[key] for key in stop)
+
+
+def counts_steps(stop: Stop) -> bool:
+    """Whether runs with this stop all end together."""
+    return set(stop) <= {"env_steps", "training_iteration"}
+
+
+def planned_steps(stop: Stop, steps_per_iteration: int) -> int | None:
+    by_iteration = stop.get("training_iteration", math.inf) * steps_per_iteration
+    steps = min(stop.get("env_steps", math.inf), by_iteration)
+    return math.ceil(steps) if steps < math.inf else None

@@ -1,0 +1,55 @@
+"""From an experiment's grids and samplers to single configs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from ray import tune
+from ray.tune.search.variant_generator import count_variants, generate_variants
+
+from rairl_ray.errors import InputError, describe
+from rairl_ray.experiments.experiment import MAX_RUNS, Experiment
+
+_SAMPLERS = ("uniform", "loguniform", "quniform", "qloguniform", "randint", "lograndint", "randn")
+_ALIASES = {"train_batch_size_per_learner": "train_batch_size", "num_workers": "num_env_runners"}
+
+
+def search_spaces(experiment: Experiment) -> list[dict[str, Any]]:
+    """One flat space for each variant, with `run` and `env` beside the settings."""
+    spaces = []
+    for variant in experiment.variants:
+        config = experiment.config | (variant.get("config") or {})
+        space = {"run": variant.get("run", experiment.run), **config}
+        space["env"] = variant.get("env", experiment.env) or config.get("env")
+        if space.pop("framework", "torch") != "torch":
+            raise InputError("'framework' can only be torch.")
+        spaces.append({_ALIASES.get(key, key): _domain(key, value) for key, value in space.items()})
+    return spaces
+
+
+def expand(experiment: Experiment) -> Iterator[dict[str, Any]]:
+    """Every run's config. The same file always gives the same draws."""
+    spaces = search_spaces(experiment)
+    total = sum(count_variants(space, []) for space in spaces) * experiment.num_samples
+    if total > MAX_RUNS:
+        raise InputError(f"The sweep has {total:,} runs. The limit is {MAX_RUNS:,}.")
+    rng = np.random.default_rng(0)
+    for sample in range(experiment.num_samples):
+        for space in spaces:
+            for _, config in generate_variants({"seed": sample} | space, random_state=rng):
+                yield config
+
+
+def _domain(name: str, value: Any) -> Any:
+    """Turn YAML's `{uniform: [a, b]}` and its like into Tune's objects."""
+    if not isinstance(value, dict):
+        return value
+    kind, arguments = next(iter(value.items()), (None, None))
+    if len(value) != 1 or kind not in (*_SAMPLERS, "choice", "grid_search"):
+        return {key: _domain(key, part) for key, part in value.items()}
+    if not isinstance(arguments, list | tuple | range) or not arguments:
+        raise InputError(f"'{name}': {kind} takes a list of values, not {arguments!r}.")
+    try:
+        return getattr(tune, kind)(*(arguments if kind in _SAMPLERS else [list(arguments)]))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"'{name}': {kind} cannot take {arguments}. {describe(error)}") from error

@@ -1,0 +1,1 @@
+"""Networks, losses, replay and sampling. Every weight has a leading member axis."""

@@ -1,0 +1,37 @@
+"""Behavioural cloning: the warm start, and the baseline beside every imitation result."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rairl_ray.learning.adam import Optimized
+from rairl_ray.learning.networks import Actor
+from rairl_ray.learning.streams import Stream, generator
+from rairl_ray.learning.transitions import Transitions
+
+_LR, _BATCH = 1e-3, 128
+
+
+def clone(
+    actor: Actor,
+    weights: Tensor,
+    sparse: Tensor,
+    demos: Transitions,
+    seeds: Sequence[int],
+    steps: int,
+) -> Tensor:
+    """Fit each member's `weights` to `demos` [row, width]. A Gaussian keeps its deviation."""
+    optimized = Optimized.starting_at(weights)
+    rngs = [generator(seed, Stream.CLONING) for seed in seeds]
+    one = weights.new_ones(1)
+    for step in range(1, steps + 1):
+        rows = np.stack([rng.integers(len(demos.codes), size=_BATCH) for rng in rngs])
+        picked = torch.from_numpy(rows).to(weights.device)
+        leaf = optimized.leaf()
+        policy = actor(leaf, demos.observations[picked], sparse)
+        loss = policy.cloning_loss(demos.codes[picked]).mean(1)
+        lr = _LR * min(1, 2 - 2 * (step - 1) / steps)
+        optimized.descend(loss, leaf, lr * one, step * one, clip=torch.inf * one)
+    return optimized.weights

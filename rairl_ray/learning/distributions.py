@@ -1,0 +1,155 @@
+"""Action distributions behind one interface, so that each loss is written once.
+
+A function of state and action gives [member, row, K] values: K is the number of actions if they
+are discrete, and 1 otherwise. An `Actions` says where to evaluate it and how to average over K.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from rairl_ray.regularizers import GaussianTsallis, Regularizer
+
+STD_RANGE = (0.05, 1.0)
+_MIN_LOG_STD, _MAX_LOG_STD = map(math.log, STD_RANGE)
+_SATURATED_MEAN = 2.5
+_NEGLIGIBLE_PROBABILITY = 1e-6
+
+
+class Actions(NamedTuple):
+    code: Tensor
+    discrete: bool
+
+    def inputs(self, observations: Tensor) -> Tensor:
+        return observations if self.discrete else torch.cat([observations, self.code.tanh()], -1)
+
+    @property
+    def weights(self) -> Tensor:
+        return self.code if self.discrete else torch.ones_like(self.code[..., :1])
+
+    def average(self, values: Tensor) -> Tensor:
+        return (self.code * values if self.discrete else values).sum(-1, keepdim=True)
+
+
+ActionValues = Callable[[Actions], Tensor]
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """A diagonal Gaussian over action codes."""
+
+    mean: Tensor
+    log_std: Tensor
+    unclamped_log_std: Tensor
+
+    @classmethod
+    def from_outputs(cls, outputs: Tensor, min_log_std: float = _MIN_LOG_STD) -> "Gaussian":
+        mean, log_std = outputs.chunk(2, -1)
+        return cls(mean, log_std.clamp(min_log_std, _MAX_LOG_STD), log_std)
+
+    def sample(self, noise: Tensor) -> Tensor:
+        return torch.addcmul(self.mean, self.log_std.exp(), noise)
+
+    def typical(self, noise: Tensor) -> Tensor:
+        """The action to evaluate with."""
+        return self.mean
+
+    def actions(self, noise: Tensor) -> Actions:
+        """Actions whose average estimates the expectation under this distribution."""
+        return Actions(self.sample(noise), discrete=False)
+
+    def penalty(self, omega: GaussianTsallis) -> Tensor:
+        return omega.value(self.log_std).unsqueeze(-1)
+
+    def reward(self, omega: GaussianTsallis, actions: Actions) -> Tensor:
+        return omega.reward(actions.code, self.mean, self.log_std).unsqueeze(-1)
+
+    def improvement_loss(self, omega: GaussianTsallis, q: ActionValues, noise: Tensor) -> Tensor:
+        return self.penalty(omega) - q(self.actions(noise))
+
+    def cloning_loss(self, code: Tensor) -> Tensor:
+        return (self.mean - code).square().sum(-1, keepdim=True)
+
+    def likelihood_loss(self, code: Tensor) -> Tensor:
+        z_score = (code - self.mean) * torch.exp(-self.log_std)
+        return (z_score.square() / 2 + self.log_std).sum(-1, keepdim=True)
+
+    def saturation(self) -> Tensor:
+        """How far the outputs have strayed to where no other gradient reaches them."""
+        excess_mean = (self.mean.abs() - _SATURATED_MEAN).relu()
+        excess_log_std = self.unclamped_log_std - self.log_std
+        return (excess_mean.square() + excess_log_std.square()).sum(-1, keepdim=True)
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """The softmax of logits or, for the members marked sparse, their sparsemax.
+
+    Sparsemax has no gradient where it is zero, and an action that it dropped could never return.
+    So the losses hand their gradient with respect to the probabilities straight to the logits.
+    """
+
+    logits: Tensor
+    probs: Tensor
+
+    @classmethod
+    def from_outputs(cls, logits: Tensor, sparse: Tensor) -> "Categorical":
+        fixed = logits.detach()
+        return cls(logits, torch.where(sparse, _sparsemax(fixed), fixed.softmax(-1)))
+
+    def sample(self, noise: Tensor) -> Tensor:
+        """One-hot codes, by a race of exponential clocks made from normal `noise`."""
+        winner = (self.probs / -torch.special.log_ndtr(noise)).argmax(-1)
+        return torch.nn.functional.one_hot(winner, self.probs.shape[-1]).float()
+
+    def typical(self, noise: Tensor) -> Tensor:
+        return self.sample(noise)
+
+    def actions(self, noise: Tensor) -> Actions:
+        return Actions(self.probs, discrete=True)
+
+    def penalty(self, omega: Regularizer) -> Tensor:
+        return omega.value(self.probs).unsqueeze(-1)
+
+    def reward(self, omega: Regularizer, actions: Actions) -> Tensor:
+        return omega.reward(self.probs.clamp(min=_NEGLIGIBLE_PROBABILITY))
+
+    def improvement_loss(self, omega: Regularizer, q: ActionValues, noise: Tensor) -> Tensor:
+        actions = self.actions(noise)
+        values = q(actions)
+        gain = values - self.reward(omega, actions)
+        gain = gain - actions.average(gain)
+        gain = torch.where(self.probs > _NEGLIGIBLE_PROBABILITY, gain, gain.relu())
+        return self._with_gradient(self.penalty(omega) - actions.average(values), -gain)
+
+    def cloning_loss(self, code: Tensor) -> Tensor:
+        """Softmax's cross-entropy and sparsemax's own loss both have the gradient p − code."""
+        error = self.probs - code
+        return self._with_gradient(error.square().sum(-1, keepdim=True), error)
+
+    def likelihood_loss(self, code: Tensor) -> Tensor:
+        return self.cloning_loss(code)
+
+    def saturation(self) -> Tensor:
+        return torch.zeros_like(self.probs[..., :1])
+
+    def _with_gradient(self, loss: Tensor, gradient: Tensor) -> Tensor:
+        centered = gradient - gradient.mean(-1, keepdim=True)
+        return loss + ((self.logits - self.logits.detach()) * centered).sum(-1, keepdim=True)
+
+
+Distribution = Gaussian | Categorical
+
+
+def initial_log_std(std: float) -> float:
+    return min(max(math.log(std), _MIN_LOG_STD), _MAX_LOG_STD)
+
+
+def _sparsemax(logits: Tensor) -> Tensor:
+    counts = torch.arange(1, logits.shape[-1] + 1, device=logits.device)
+    sums = logits.sort(-1, descending=True).values.cumsum(-1)
+    return (logits - ((sums - 1) / counts).amax(-1, keepdim=True)).relu()

@@ -1,0 +1,81 @@
+"""Compiling the update, and deciding whether that is possible and worth it."""
+
+import ctypes
+import logging
+import os
+import platform
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from rairl_ray.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+# About where the half minute of a first compilation is repaid.
+_UPDATES_TO_REPAY = 4000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How a run computes. It is fixed at the first start, since it changes the rounding."""
+
+    compile_after: int | None
+    bfloat16: bool
+
+    @classmethod
+    def choose(cls, settings: Settings, device: torch.device) -> "Execution":
+        if settings.fast_path is False or not shutil.which(os.environ.get("CXX", "g++")):
+            return cls(None, bfloat16=False)
+        long = settings.updates_due(settings.total_steps or 0) >= _UPDATES_TO_REPAY
+        # A run that is short or of unknown length switches if it goes on.
+        after = 0 if long or settings.fast_path is True else _UPDATES_TO_REPAY
+        return cls(after, _has_bfloat16(device))
+
+    def is_fast(self, updates_done: int) -> bool:
+        return self.compile_after is not None and updates_done >= self.compile_after
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def compile_update(update: Callable[..., Tensor], *example: Any) -> Callable[..., Tensor]:
+    """`update` with its backward passes and optimiser steps as one compiled graph.
+
+    A plain trace goes straight to Inductor, torch.compile's back end. Shapes never change, so
+    Dynamo's second trace and its guards on every call would only cost time.
+    """
+    from torch import _inductor
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    leaves, structure = tree_flatten(example)
+
+    def flat(*inputs: Tensor) -> tuple[Tensor]:
+        return (update(*tree_unflatten(inputs, structure)),)
+
+    copies = [leaf.clone() for leaf in leaves]
+    try:
+        compiled = _inductor.compile(make_fx(flat)(*copies), copies, {"compile_threads": 1})
+    except Exception as error:
+        logger.warning("Compiling failed, so the update runs eagerly: %s", error)
+        return update
+    # Only the last argument is new at each call.
+    fixed = tree_flatten(example[:-1])[0]
+    return lambda *args: compiled(*fixed, *args[-1])[0]
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each update's buffers to the system, to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 128 << 20)

@@ -1,0 +1,119 @@
+"""Whole episodes in environments of their own."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from rairl_ray.envs.episode import Episode
+from rairl_ray.errors import InputError
+from rairl_ray.learning.distributions import Categorical
+from rairl_ray.learning.policy import PackPolicy
+from rairl_ray.learning.streams import Stream, generator
+
+# Codes [member, env, code], from flat observations and standard normal noise.
+Chooser = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+MAX_EPISODE_STEPS = 100_000
+_MAX_ENVS = 16
+_RANDOM_EPISODES = 32
+
+
+class Played(NamedTuple):
+    """One episode. `observations` has a row more than `actions`, and is kept only on request."""
+
+    member: int
+    observations: list[np.ndarray]
+    actions: list[Any]
+    rewards: list[float]
+    terminated: bool
+
+
+def sampling_from(probabilities: Callable[[np.ndarray], np.ndarray]) -> Chooser:
+    """Plays a discrete policy that is given as a function, such as an analytic expert."""
+
+    def choose(observations: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        probs = torch.tensor(probabilities(observations))
+        return Categorical(probs.log(), probs).sample(torch.tensor(noise)).numpy()
+
+    return choose
+
+
+class Player:
+    """Plays episodes for each member, several at a time so that one policy call serves them all."""
+
+    def __init__(
+        self,
+        make_env: Callable[[], gym.Env[Any, Any]],
+        seeds: Sequence[int],
+        stream: Stream = Stream.EVALUATION,
+    ) -> None:
+        self._make_env, self._seeds, self._stream = make_env, seeds, stream
+        self._episodes = [[Episode(make_env())] for _ in seeds]
+        self.env, self.spaces = self._episodes[0][0].env, self._episodes[0][0].spaces
+
+    def play(
+        self,
+        policy: PackPolicy | Chooser,
+        episodes: int,
+        position: int = 0,
+        keep_observations: bool = False,
+    ) -> Iterator[Played]:
+        """`position` addresses the random stream."""
+        choose = policy.typical_codes if isinstance(policy, PackPolicy) else policy
+        for first in range(0, episodes, _MAX_ENVS):
+            rngs = [generator(seed, self._stream, position, first) for seed in self._seeds]
+            yield from self._wave(choose, min(_MAX_ENVS, episodes - first), rngs, keep_observations)
+
+    def random_return(self) -> float:
+        """The mean return of uniformly random actions. It is the same for every run on a task."""
+        rng, player = generator(0, self._stream), Player(self._make_env, [0])
+
+        def choose(observations: np.ndarray, noise: np.ndarray) -> np.ndarray:
+            return np.arctanh(rng.uniform(-1, 1, noise.shape)).astype(np.float32)
+
+        with closing(player):
+            return float(np.mean([sum(e.rewards) for e in player.play(choose, _RANDOM_EPISODES)]))
+
+    def close(self) -> None:
+        for episodes in self._episodes:
+            for episode in episodes:
+                episode.env.close()
+
+    def _wave(
+        self, choose: Chooser, width: int, rngs: list[np.random.Generator], keep_observations: bool
+    ) -> list[Played]:
+        observations = np.zeros((len(rngs), width, self.spaces.observation_size), np.float32)
+        played: dict[tuple[int, int], Played] = {}
+        for member, (episodes, rng) in enumerate(zip(self._episodes, rngs, strict=True)):
+            episodes += [Episode(self._make_env()) for _ in range(width - len(episodes))]
+            for index, episode in enumerate(episodes[:width]):
+                # Training draws its seeds below 2³¹.
+                episode.start(int(rng.integers(2**31, 2**32)))
+                observations[member, index] = episode.observation
+                played[member, index] = Played(
+                    member, [episode.observation.copy()], episode.actions, [], False
+                )
+        running = list(played)
+        for _ in range(MAX_EPISODE_STEPS):
+            noise = [r.standard_normal((width, self.spaces.action_size), np.float32) for r in rngs]
+            actions = self.spaces.decode(choose(observations, np.array(noise)))
+            for at in running:
+                episode = self._episodes[at[0]][at[1]]
+                reward, terminated = episode.step(actions[at])
+                observations[at] = episode.observation
+                played[at].rewards.append(reward)
+                if keep_observations:
+                    played[at].observations.append(episode.observation.copy())
+                if terminated:
+                    played[at] = played[at]._replace(terminated=True)
+            running = [at for at in running if not self._episodes[at[0]][at[1]].over]
+            if not running:
+                return list(played.values())
+        raise InputError(
+            f"An episode is still going after {MAX_EPISODE_STEPS:,} steps. Give the environment a "
+            "time limit, such as 'env_config: {max_episode_steps: 1000}' for a Gymnasium id."
+        )

@@ -1,0 +1,83 @@
+"""Acting on raw observations."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rairl_ray.envs.spaces import Spaces
+from rairl_ray.errors import InputError
+from rairl_ray.learning.distributions import Categorical, Distribution
+from rairl_ray.learning.mlp import Layer
+from rairl_ray.learning.networks import Actor
+from rairl_ray.learning.standardizer import Standardizer
+
+
+@dataclass(frozen=True)
+class PackPolicy:
+    """The policies of a pack, on the CPU."""
+
+    spaces: Spaces
+    hidden: tuple[int, ...]
+    standardizer: Standardizer
+    weights: Tensor
+    sparse: Tensor
+
+    @cached_property
+    def actor(self) -> Actor:
+        return Actor(self.spaces, self.hidden)
+
+    @cached_property
+    def _layers(self) -> list[Layer]:
+        return self.actor.mlp.layers(self.weights)
+
+    def distribution(self, observations: np.ndarray) -> Distribution:
+        """For flat observations [member, row, feature]."""
+        inputs = torch.from_numpy(self.standardizer(observations))
+        return self.actor.distribution(self.actor.mlp.apply(self._layers, inputs), self.sparse)
+
+    @torch.inference_mode()
+    def sampled_codes(self, observations: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return self.distribution(observations).sample(torch.from_numpy(noise)).numpy()
+
+    @torch.inference_mode()
+    def typical_codes(self, observations: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return self.distribution(observations).typical(torch.from_numpy(noise)).numpy()
+
+    def member(self, index: int) -> "PackPolicy":
+        own = slice(index, index + 1)
+        weights, sparse = self.weights[own].clone(), self.sparse[own]
+        return PackPolicy(self.spaces, self.hidden, self.standardizer, weights, sparse)
+
+
+class Policy:
+    """One trained policy. It takes and gives NumPy values in the environment's own units."""
+
+    def __init__(self, pack: PackPolicy, seed: int | None = None) -> None:
+        self.pack = pack
+        self._rng = np.random.default_rng(seed)
+
+    def act(self, obs: Any, explore: bool = False) -> Any:
+        """The action for one observation, or the actions for a batch.
+
+        A continuous action is the policy's mean unless `explore` is set; a discrete one is sampled.
+        """
+        return self.act_on_flat(self.pack.spaces.flatten(obs), explore)
+
+    def probabilities(self, obs: Any) -> np.ndarray:
+        """Of each discrete action, for one observation or a batch."""
+        flat = self.pack.spaces.flatten(obs)
+        distribution = self.pack.distribution(flat.reshape(1, -1, flat.shape[-1]))
+        if not isinstance(distribution, Categorical):
+            raise InputError("Only a policy with discrete actions has probabilities.")
+        return distribution.probs.numpy().reshape(*flat.shape[:-1], -1)
+
+    def act_on_flat(self, flat: np.ndarray, explore: bool = False) -> Any:
+        spaces = self.pack.spaces
+        rows = flat.reshape(1, -1, spaces.observation_size)
+        noise = self._rng.standard_normal((*rows.shape[:2], spaces.action_size), np.float32)
+        codes = (self.pack.sampled_codes if explore else self.pack.typical_codes)(rows, noise)
+        return spaces.decode(codes.reshape(*flat.shape[:-1], spaces.action_size))

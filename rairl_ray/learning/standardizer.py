@@ -1,0 +1,29 @@
+"""The fixed map from raw observations to network inputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_CLIP = 10.0
+
+
+@dataclass(frozen=True)
+class Standardizer:
+    mean: np.ndarray
+    scale: np.ndarray
+    clip: np.ndarray
+
+    @classmethod
+    def identity(cls, size: int) -> "Standardizer":
+        return cls(*(np.full(size, value, np.float32) for value in (0, 1, np.inf)))
+
+    @classmethod
+    def fit(cls, observations: np.ndarray) -> "Standardizer":
+        mean, std = observations.mean(0, dtype=np.float64), observations.std(0, dtype=np.float64)
+        # A column that the expert never moves has no scale to learn from.
+        scale = np.where(std < 1e-6, 1.0, std + 1e-3)
+        return cls(*(part.astype(np.float32) for part in (mean, scale, np.full_like(mean, _CLIP))))
+
+    def __call__(self, observations: np.ndarray) -> np.ndarray:
+        standard = (observations - self.mean) / self.scale
+        return np.minimum(np.maximum(standard, -self.clip), self.clip)

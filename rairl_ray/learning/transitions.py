@@ -1,0 +1,64 @@
+"""Transitions as rows of one flat tensor, and the replay that holds them."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Transitions(NamedTuple):
+    """Columns [member, row, width]. Observations are standardised; actions are codes."""
+
+    observations: Tensor
+    next_observations: Tensor
+    codes: Tensor
+    rewards: Tensor
+    terminated: Tensor
+
+    @classmethod
+    def from_rows(cls, rows: Tensor, observation_size: int) -> "Transitions":
+        code_size = rows.shape[-1] - 2 * observation_size - 2
+        return cls(*rows.split([observation_size, observation_size, code_size, 1, 1], -1))
+
+    def to_rows(self) -> Tensor:
+        return torch.cat(self, -1)
+
+    def part(self, rows: slice) -> "Transitions":
+        return Transitions(*(column[:, rows] for column in self))
+
+
+class Replay:
+    """Each member's newest `capacity` rows. Memory grows as they arrive."""
+
+    def __init__(self, members: int, width: int, capacity: int, device: torch.device) -> None:
+        self.capacity = capacity
+        self.added = 0
+        self._rows = torch.empty(0, members, width, device=device)
+        self._members = torch.arange(members, device=device).unsqueeze(1)
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def add(self, rows: Tensor) -> None:
+        first, self.added = self.added, self.added + rows.shape[1]
+        if len(self) > len(self._rows):
+            grown = self._rows.new_empty(min(2 * len(self), self.capacity), *self._rows.shape[1:])
+            grown[: len(self._rows)] = self._rows
+            self._rows = grown
+        slots = torch.arange(first, self.added)[-self.capacity :] % self.capacity
+        self._rows[slots] = rows[:, -self.capacity :].transpose(0, 1)
+
+    def flat_indices(self, slots: Tensor) -> Tensor:
+        """What `gather` takes, from slots [..., member, row]."""
+        return slots * len(self._members) + self._members
+
+    def gather(self, flat_indices: Tensor) -> Tensor:
+        return torch.embedding(self._rows.flatten(0, 1), flat_indices)
+
+    def contents(self) -> Tensor:
+        """[member, slot, width]."""
+        return self._rows[: len(self)].transpose(0, 1)
+
+    def restore(self, contents: Tensor, added: int) -> None:
+        self._rows = contents.transpose(0, 1).to(self._rows.device).contiguous()
+        self.added = added

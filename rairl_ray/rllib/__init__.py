@@ -1,0 +1,1 @@
+"""The thin RLlib layer over the learning core. Importing this package imports no RLlib."""

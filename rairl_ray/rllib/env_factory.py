@@ -1,0 +1,36 @@
+"""Environments as RLlib users name them, which includes `tune.register_env`."""
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+
+from rairl_ray.envs.make import EnvLike, make_env
+from rairl_ray.errors import InputError
+
+
+def resolve_env(env: EnvLike | None) -> EnvLike:
+    if env is None:
+        raise InputError("No environment is given. Set 'env', such as 'env: Hopper-v5'.")
+    registry = sys.modules.get("ray.tune.registry")
+    if not (isinstance(env, str) and registry):
+        return env
+    if not registry._global_registry.contains(registry.ENV_CREATOR, env):
+        return env
+    creator = registry._global_registry.get(registry.ENV_CREATOR, env)
+
+    def registered(config: dict[str, Any]) -> gym.Env[Any, Any]:
+        from ray.rllib.env.env_context import EnvContext
+
+        return creator(EnvContext(config, worker_index=0))  # type: ignore[no-any-return]
+
+    registered.__module__, registered.__qualname__ = "tune.register_env", env
+    return registered
+
+
+def env_factory(
+    env: EnvLike | None, env_config: Mapping[str, Any]
+) -> Callable[[], gym.Env[Any, Any]]:
+    return partial(make_env, resolve_env(env), env_config)

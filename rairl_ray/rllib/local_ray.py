@@ -1,0 +1,34 @@
+"""Starting or joining Ray, quietly."""
+
+import logging
+import os
+import warnings
+
+import ray
+
+from rairl_ray.errors import InputError, describe
+
+
+def start_ray(
+    address: str | None = None,
+    num_cpus: int | None = None,
+    num_gpus: int | None = None,
+    verbose: bool = False,
+) -> None:
+    """Join `address`, or start a private Ray with token authentication and no usage statistics."""
+    if ray.is_initialized():
+        return
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    address = address or "local"
+    local = {"num_cpus": num_cpus, "num_gpus": num_gpus, "object_store_memory": 2**29}
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            ray.init(
+                address,
+                include_dashboard=False,
+                log_to_driver=verbose,
+                logging_level=logging.INFO if verbose else logging.ERROR,
+                **(local if address == "local" else {}),
+            )
+    except ConnectionError as error:
+        raise InputError(f"Cannot reach Ray at '{address}'. {describe(error)}") from error

@@ -1,0 +1,1 @@
+"""Durable state as plain, versioned data. `docs/formats.md` describes each file."""

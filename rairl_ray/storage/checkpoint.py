@@ -1,0 +1,37 @@
+"""All that one run needs to go on exactly where it stopped."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rairl_ray.learning.policy import PackPolicy
+from rairl_ray.learning.reward import Reward
+from rairl_ray.storage.files import PathLike, read_arrays, read_json, write_arrays, write_json
+from rairl_ray.storage.models import write_policy, write_reward
+from rairl_ray.storage.run_folder import find_model_folder
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`info` has the config and counters; `arrays` has the learner, replay and open episodes."""
+
+    info: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+    @classmethod
+    def read(cls, path: PathLike) -> "Checkpoint":
+        folder = find_model_folder(path)
+        return cls(read_json(folder / "state.json"), read_arrays(folder / "state.safetensors"))
+
+    def write(self, folder: Path, policy: PackPolicy, reward: Reward | None) -> None:
+        write_arrays(folder / "state.safetensors", self.arrays)
+        write_json(folder / "state.json", self.info)
+        write_policy(folder, policy)
+        if reward is not None:
+            write_reward(folder, reward)
+
+    def section(self, name: str) -> dict[str, np.ndarray]:
+        prefix = f"{name}."
+        return {k.removeprefix(prefix): v for k, v in self.arrays.items() if k.startswith(prefix)}

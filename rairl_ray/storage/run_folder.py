@@ -1,0 +1,103 @@
+"""The folder of one run: its description, its rows of results and its checkpoints."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rairl_ray.errors import InputError
+from rairl_ray.storage.files import (
+    PathLike,
+    atomically,
+    discard,
+    discard_partial,
+    plain,
+    read_json,
+    reading,
+    write_json,
+)
+
+_RUN, _ROWS, _CHECKPOINT = "run.json", "results.jsonl", "checkpoint_"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def exists(self) -> bool:
+        return (self.path / _RUN).exists()
+
+    def info(self) -> dict[str, Any]:
+        return read_json(self.path / _RUN)
+
+    def update_info(self, **changes: Any) -> None:
+        write_json(self.path / _RUN, (self.info() if self.exists() else {}) | changes)
+
+    def rows(self) -> list[dict[str, Any]]:
+        path = self.path / _ROWS
+        if not path.exists():
+            return []
+        with reading(path):
+            # A last line without its line break is still being written.
+            lines = path.read_bytes().split(b"\n")[:-1]
+            return list(json.loads(b"[" + b",".join(filter(bytes.strip, lines)) + b"]"))
+
+    def append_row(self, row: dict[str, Any]) -> None:
+        with (self.path / _ROWS).open("a", encoding="utf-8") as file:
+            file.write(_line(row))
+
+    def rewind(self, env_steps: int) -> None:
+        """Forget what came after `env_steps`, which training is about to repeat."""
+        discard_partial(self.path)
+        for steps, path in self.checkpoints().items():
+            if steps > env_steps:
+                discard(path)
+        kept = [row for row in self.rows() if row["env_steps"] <= env_steps]
+        with atomically(self.path / _ROWS) as temporary:
+            temporary.write_text("".join(map(_line, kept)), encoding="utf-8")
+
+    def checkpoint_path(self, env_steps: int) -> Path:
+        return self.path / f"{_CHECKPOINT}{env_steps:09d}"
+
+    def checkpoints(self) -> dict[int, Path]:
+        """By step count, oldest first."""
+        found = self.path.glob(f"{_CHECKPOINT}{'[0-9]' * 9}")
+        return {int(path.name.removeprefix(_CHECKPOINT)): path for path in sorted(found)}
+
+    def prune(self, keep: int) -> None:
+        for path in list(self.checkpoints().values())[:-keep]:
+            discard(path)
+
+
+def find_runs(root: PathLike) -> list[RunFolder]:
+    folder = Path(root).expanduser()
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a directory.")
+    return [RunFolder(path.parent) for path in sorted(folder.rglob(_RUN))]
+
+
+def find_model_folder(path: PathLike) -> Path:
+    """`path` if it is a checkpoint or an export; else the newest checkpoint of the run below it."""
+    folder = Path(path).expanduser()
+    if any((folder / name).exists() for name in ("policy.json", "reward.json")):
+        return folder
+    runs = find_runs(folder)
+    if len(runs) > 1:
+        listed = "".join(f"\n  {run.path}" for run in runs[:10])
+        raise InputError(f"{folder} holds {len(runs)} runs. Name one of them, such as:{listed}")
+    # Tune's own trial folders hold checkpoints without a run.json.
+    found = runs[0].checkpoints().values() if runs else _tune_checkpoints(folder)
+    if not found:
+        raise InputError(f"There is no checkpoint in {folder}.")
+    return list(found)[-1]
+
+
+def _tune_checkpoints(folder: Path) -> list[Path]:
+    found = sorted(path.parent for path in folder.rglob(f"{_CHECKPOINT}*/policy.json"))
+    if len({path.parent for path in found}) > 1:
+        raise InputError(f"{folder} holds several trials. Name one, such as {found[0].parent}.")
+    return found
+
+
+def _line(row: dict[str, Any]) -> str:
+    return json.dumps(plain(row)) + "\n"

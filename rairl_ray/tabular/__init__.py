@@ -1,0 +1,23 @@
+"""Exact regularized RL and inverse RL on finite MDPs."""
+
+from rairl_ray.tabular.mdp import FiniteMdp
+from rairl_ray.tabular.solve import (
+    Solution,
+    evaluate_policy,
+    irl_reward,
+    occupancy,
+    regularized_return,
+    shape_reward,
+    value_iteration,
+)
+
+__all__ = [
+    "FiniteMdp",
+    "Solution",
+    "evaluate_policy",
+    "irl_reward",
+    "occupancy",
+    "regularized_return",
+    "shape_reward",
+    "value_iteration",
+]
