@@ -27,6 +27,8 @@ from rairl_ray.rllib.local_ray import start_ray
 
 _ATTEMPTS_AFTER_A_CRASH = 3
 _TUNE_ENVIRONMENT = {
+    # The newer reporter prints even at verbosity 0.
+    "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     # A failed run's last result has no metrics.

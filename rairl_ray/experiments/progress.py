@@ -31,9 +31,10 @@ class Progress(tune.Callback):
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any) -> None:
         for run_id, cause in result["failures"].items():
-            self._set_status(run_id, "failed", cause, result.get("traceback"))
+            self._set_status(run_id, "failed", cause=cause, traceback=result.get("traceback"))
         for run_id, row in result.get("rows", {}).items():
-            self._set_status(run_id, "finished" if result["done"] else "running")
+            status = "finished" if result["done"] else "running"
+            self._set_status(run_id, status, node=result["node_ip"])
             self._steps[run_id], self._latest[run_id] = result["env_steps"], row
             self._wandb.update(run_id)
         self._show()
@@ -50,7 +51,7 @@ class Progress(tune.Callback):
         error = trial.get_pickled_error() or trial.get_error()
         cause = describe(getattr(error, "cause", None) or error).strip().splitlines()[0]
         for run_id in trial.config["job"].run_ids:
-            self._set_status(run_id, "failed", f"Its process failed on every attempt. {cause}")
+            self._set_status(run_id, "failed", cause=f"Its process failed on every attempt. {cause}")
 
     def close(self) -> None:
         for run_id, status in list(self._status.items()):
@@ -58,12 +59,10 @@ class Progress(tune.Callback):
                 self._set_status(run_id, "interrupted")
         self._bar.close()
 
-    def _set_status(
-        self, run_id: str, status: str, cause: str | None = None, trace: str | None = None
-    ) -> None:
+    def _set_status(self, run_id: str, status: str, **facts: Any) -> None:
         if self._status.get(run_id) != status:
             self._status[run_id] = status
-            self._folder.run(run_id).update_info(status=status, cause=cause, traceback=trace)
+            self._folder.run(run_id).update_info(status=status, **{"cause": None} | facts)
 
     def _show(self) -> None:
         for key, label in (("score", "score {:.2f}"), ("eval_return", "return {:.1f}")):

@@ -1,11 +1,12 @@
 """From an experiment's grids and samplers to single configs."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from ray import tune
-from ray.tune.search.variant_generator import count_variants, generate_variants
+from ray.tune.search.variant_generator import generate_variants, parse_spec_vars
 
 from rairl_ray.errors import InputError, describe
 from rairl_ray.experiments.experiment import MAX_RUNS, Experiment
@@ -30,7 +31,8 @@ def search_spaces(experiment: Experiment) -> list[dict[str, Any]]:
 def expand(experiment: Experiment) -> Iterator[dict[str, Any]]:
     """Every run's config. The same file always gives the same draws."""
     spaces = search_spaces(experiment)
-    total = sum(count_variants(space, []) for space in spaces) * experiment.num_samples
+    grids = ([len(values) for _, values in parse_spec_vars(space)[2]] for space in spaces)
+    total = sum(map(math.prod, grids)) * experiment.num_samples
     if total > MAX_RUNS:
         raise InputError(f"The sweep has {total:,} runs. The limit is {MAX_RUNS:,}.")
     rng = np.random.default_rng(0)

@@ -110,7 +110,7 @@ class WandbLogger:
             run = self._init(wandb, folder, info)
         run.define_metric("env_steps")
         run.define_metric("*", step_metric="env_steps")
-        return run, run.starting_step
+        return run, run.step
 
     def _init(self, wandb: Any, folder: RunFolder, info: dict[str, Any]) -> Any:
         manifest = self._folder.manifest()

@@ -19,6 +19,8 @@ def start_ray(
     if ray.is_initialized():
         return
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # Ray's default would let any other process starve a command that the user is waiting for.
+    os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
     address = address or "local"
     local = {"num_cpus": num_cpus, "num_gpus": num_gpus, "object_store_memory": 2**29}
     try:

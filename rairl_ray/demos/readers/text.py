@@ -28,6 +28,7 @@ class _Layout(NamedTuple):
     first_row: int
     width: int
     header: list[str] | None
+    comment: str | None
 
 
 def read_text_table(path: Path, chosen: ColumnMap) -> Recording:
@@ -62,7 +63,7 @@ def _read(path: Path) -> tuple[pd.DataFrame, _Layout]:
                 decimal=layout.decimal,
                 header=None,
                 skipinitialspace=True,
-                comment="#",
+                comment=layout.comment,
             )
     names = layout.header or [str(number) for number in range(layout.width)]
     frame.columns = pd.Index([*names, *[""] * frame.shape[1]][: frame.shape[1]])
@@ -96,19 +97,26 @@ def _layout_under(separator: str, lines: list[str]) -> tuple[tuple[int, ...], _L
     usual = Counter(len(values[index]) for index in data).most_common(1)[0][0]
     first = next(index for index in data if 2 * len(values[index]) > usual)
     above = [_cells(line.lstrip("# "), separator) for line in lines[:first]]
-    header = next((row for row in reversed(above) if _names_columns(row, width)), None)
+    header = next(filter(None, (_as_header(row, rows[first]) for row in reversed(above))), None)
     if header is None and rows[first] == ["", *map(str, range(width - 1))]:
         header, first = rows[first], first + 1
     cells = [cell for index in data for cell in values[index] if not cell.startswith("[")]
     commas, points = (sum(mark in cell for cell in cells) for mark in ",.")
     fit = sum(len(values[index]) == usual and len(rows[index]) == width for index in data)
     clean = all(len(values[index]) == len(rows[index]) for index in data)
-    layout = _Layout(separator, "," if commas > points else ".", first, width, header)
+    # pandas would also cut a line at a '#' inside a remark.
+    comment = "#" if any(line.startswith("#") for line in lines[first:]) else None
+    layout = _Layout(separator, "," if commas > points else ".", first, width, header, comment)
     return (header is not None and fit > 0, fit, clean), layout
 
 
-def _names_columns(row: list[str], width: int) -> bool:
-    return len(row) in (width, width - 1) and 2 * sum(map(bool, row)) >= width and len(row) > 0
+def _as_header(names: list[str], row: list[str]) -> list[str] | None:
+    if len(names) == len(row) - 1 > 1:
+        # Rows end with a separator, or begin with a row name as R writes them.
+        names = ["", *names] if row[-1] else [*names, ""]
+    unsplit = len(names) == 1 and re.search(r"[\t;|,]", names[0])
+    fits = len(names) == len(row) and 2 * sum(map(bool, names)) >= len(row)
+    return names if fits and not unsplit else None
 
 
 def _cells(line: str, separator: str) -> list[str]:

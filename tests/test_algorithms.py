@@ -1,0 +1,188 @@
+"""The RLlib classes, from Python and from Tune."""
+
+import os
+import signal
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from helpers import Faulty, Maze, assert_same_arrays, tiny
+from ray import tune
+from ray.rllib.algorithms.algorithm import Algorithm
+
+import rairl_ray
+from rairl_ray import RAIRL, RACConfig, RAIRLConfig, load_demos, load_policy, load_reward
+from rairl_ray.errors import DivergedError, InputError
+from rairl_ray.regularizers import Regularizer
+
+pytestmark = pytest.mark.usefixtures("local_ray")
+
+
+def configure(algo="RAIRL", env="Pendulum-v1", **settings):
+    return getattr(rairl_ray, f"{algo}Config")().environment(env).training(**tiny(algo, **settings))
+
+
+def state(algorithm):
+    return algorithm.checkpoint(0).arrays
+
+
+@pytest.mark.parametrize("algo", ["RAIRL", "AIRL", "GAIL", "RAC"])
+@pytest.mark.parametrize("env", ["Pendulum-v1", "CartPole-v1"])
+def test_training_reports_rllibs_keys_and_saves_what_it_learned(algo, env, tmp_path):
+    algorithm = configure(algo, env).build_algo()
+    assert isinstance(algorithm, Algorithm)
+    result = [algorithm.train() for _ in range(2)][-1]
+    assert result["num_env_steps_sampled_lifetime"] == 200
+    assert result["env_runners"]["num_env_steps_sampled_lifetime"] == 200
+    assert result["learners"]["__all_modules__"]["num_env_steps_trained_lifetime"] == 150 * 32
+    assert result["evaluation"]["env_runners"]["episode_return_mean"] == result["eval_return"]
+    assert np.isnan(result["clone_score"]) == (algo == "RAC")
+
+    demos, path = load_demos(env), algorithm.save_to_path(tmp_path)
+    obs = demos.observations[:9]
+    outputs = algorithm.get_module().forward_inference({"obs": torch.tensor(obs)})
+    np.testing.assert_array_equal(outputs["actions"], load_policy(path, seed=0).act(obs))
+    if algo != "RAC":
+        batch = (obs, demos.actions[:9], demos.next_observations[:9], np.arange(9) % 2 == 0)
+        np.testing.assert_array_equal(load_reward(path)(*batch), algorithm.pack.reward(0)(*batch))
+
+
+def test_cloning_alone_balances_the_pole():
+    result = configure("BC", "CartPole-v1", cloning_steps=1000).build_algo().train()
+    assert result["done"]
+    assert result["score"] == result["clone_score"] > 0.5
+
+
+def test_a_cold_start_takes_nothing_from_the_clone():
+    short, long = (configure(warm_start=False, cloning_steps=n).build_algo() for n in (1, 200))
+    assert short.train()["clone_score"] != long.train()["clone_score"]
+    assert_same_arrays(state(short), state(long))
+
+
+@pytest.mark.parametrize("runners", [0, 2])
+def test_a_restored_run_equals_an_unbroken_one(runners, tmp_path):
+    config = configure(env="Hopper-v5", replay_capacity=120)
+    unbroken = config.env_runners(num_env_runners=runners, num_envs_per_env_runner=2).build_algo()
+    unbroken.train()
+    unbroken.save_to_path(tmp_path)
+    expected, expected_state = unbroken.train(), state(unbroken)
+    unbroken.stop()
+    if not runners:
+        assert Algorithm.from_checkpoint(str(tmp_path)).train()["score"] == expected["score"]
+    for pickle in tmp_path.rglob("*.pkl"):
+        pickle.unlink()
+    restored = RAIRL.from_checkpoint(tmp_path)
+    result = restored.train()
+    for key in ("score", "training_iteration", "num_env_steps_sampled_lifetime"):
+        assert result[key] == expected[key]
+    assert_same_arrays(state(restored), expected_state)
+    restored.stop()
+
+
+def test_remote_runners_act_with_the_newest_weights_and_their_own_seeds():
+    algorithm = configure("RAC", initial_std=0.05).env_runners(num_env_runners=2).build_algo()
+    bias = algorithm.pack.state.actor.weights[0, -2:-1]
+    for mean in (1.0, -1.0, 0.5):
+        bias[:] = mean
+        first, second = algorithm.sample()
+        for rollout in (first, second):
+            assert rollout.codes.mean() == pytest.approx(mean, abs=0.1)
+        assert not np.allclose(first.observations, second.observations, atol=0.05)
+
+    pids = algorithm.env_runner_group.foreach_env_runner(lambda _: os.getpid(), local_env_runner=False)
+    assert len({*pids, os.getpid()}) == 3
+    before = algorithm.get_state()
+    expected = algorithm.sample()
+    algorithm.set_state(before)
+    os.kill(pids[0], signal.SIGKILL)
+    # The restarted runner goes on with its episode, and does not begin its first one again.
+    for rollout, wanted in zip(algorithm.sample(), expected, strict=True):
+        np.testing.assert_array_equal(rollout.observations, wanted.observations)
+    algorithm.stop()
+
+
+def test_evaluation_does_not_disturb_training():
+    often, never = (configure().evaluation(evaluation_interval=n).build_algo() for n in (1, None))
+    for algorithm in (often, never, often, never):
+        algorithm.train()
+    assert_same_arrays(state(often), state(never))
+
+
+def test_tune_runs_it_by_name(tmp_path):
+    space = configure(q=tune.grid_search([1, 2]))
+    checkpoints = tune.CheckpointConfig(checkpoint_at_end=True)
+    run = tune.RunConfig(storage_path=tmp_path, stop={"training_iteration": 1}, checkpoint_config=checkpoints, verbose=0)
+    results = tune.Tuner("RAIRL", param_space=space, run_config=run).fit()
+    assert not results.errors
+    assert [RAIRL.from_checkpoint(result.checkpoint).settings.q for result in results] == [1, 2]
+    assert load_policy(results[0].path).act(np.zeros(3)).shape == (1,)
+
+
+@pytest.mark.parametrize("env", [Maze, "registered-maze", lambda config: Maze(config)])
+def test_an_own_environment_regularizer_and_arrays(env):
+    class Quadratic(Regularizer):
+        def phi(self, x):
+            return 1 - x
+
+    tune.register_env("registered-maze", Maze)
+    observations = {"room": np.arange(8) % 3 + 1, "view": np.random.default_rng(0).random((8, 2, 2))}
+    demos = {"observations": observations, "actions": [6] * 7}
+    own, builtin = (
+        configure(env=env, demos=demos, cloning_steps=200, **omega)
+        .environment(env_config={"length": 7})
+        .build_algo()
+        for omega in ({"regularizer": Quadratic}, {"q": 2})
+    )
+    assert own.train()["evaluation"]["eval_length"] == 7
+    builtin.train()
+    np.testing.assert_allclose(own.pack.state.actor.weights, builtin.pack.state.actor.weights, atol=1e-4)
+
+
+def test_rac_learns_from_a_saved_reward_alone(tmp_path):
+    teacher = configure().build_algo()
+    teacher.train()
+    path = teacher.save_to_path(tmp_path)
+    clean, noisy = (
+        configure("RAC", env, reward=path).build_algo()
+        for env in ("Pendulum-v1", lambda: Faulty("noise"))
+    )
+    clean.train(), noisy.train()
+    assert_same_arrays(state(clean), state(noisy))
+    rows = state(clean)["learner.replay"]
+    expected = load_reward(path)(rows[:, :3], 2 * np.tanh(rows[:, 6:7]), rows[:, 3:6], False)
+    np.testing.assert_allclose(rows[:, 7], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("runners", [0, 1])
+def test_an_environment_that_raises_ends_training_with_its_cause(runners):
+    config = configure("RAC", Faulty, evaluation_duration=1, evaluation_interval=0)
+    config.environment(env_config={"fault": "raise", "after": 250})
+    algorithm = config.env_runners(num_env_runners=runners).build_algo()
+    with pytest.raises(InputError, match="the gearbox broke"):
+        for _ in range(3):
+            algorithm.train()
+    algorithm.stop()
+
+
+def test_nan_from_the_environment_is_named():
+    algorithm = configure("RAC", lambda: Faulty("nan", 20)).build_algo()
+    with pytest.raises(DivergedError, match="environment gave an observation of NaN"):
+        algorithm.train()
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: RAIRLConfig().training(reg_wieght=1), "Did you mean 'reg_weight'"),
+        (lambda: RAIRLConfig().update_from_dict({"gama": 1}), "Did you mean 'gamma'"),
+        (lambda: RACConfig().training(demos="x"), "belongs to RAIRL"),
+        (lambda: configure().learners(num_learners=2).build_algo(), "'num_learners' has no meaning"),
+        (lambda: configure().update_from_dict({"lr": 1}).build_algo(), "'lr' has no meaning"),
+        (lambda: configure(regularizer="cos").build_algo(), "shannon and tsallis work"),
+        (lambda: configure(env=lambda: gym.make("Blackjack-v1")).build_algo(), "can be Box, Discrete"),
+    ],
+)
+def test_mistakes_are_refused(build, message):
+    with pytest.raises(InputError, match=message):
+        build()

@@ -1,0 +1,236 @@
+"""The learning core, without Ray."""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from helpers import Counter, Faulty, OneState, Trainer, assert_same_arrays
+
+from rairl_ray.demos import load_demos
+from rairl_ray.learning.adam import Optimized
+from rairl_ray.learning.discriminator import learned_rewards
+from rairl_ray.learning.distributions import Actions, Categorical
+from rairl_ray.learning.fast_path import Execution
+from rairl_ray.learning.mlp import Mlp
+from rairl_ray.learning.standardizer import Standardizer
+from rairl_ray.learning.transitions import Replay, Transitions
+from rairl_ray.regularizers import Tsallis
+from rairl_ray.settings import METHODS
+
+MEMBERS = [
+    {"seed": 1},
+    {"seed": 2, "q": 2, "k": 0.5, "actor_lr": 1e-3, "gamma": 0.9, "grad_clip": 0.1},
+    {"seed": 1, "q": 1.5, "reg_weight": 0.2, "critic_lr": 3e-4, "tau": 0.5},
+]
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("env", ["Pendulum-v1", "Acrobot-v1"])
+@pytest.mark.parametrize(
+    "config",
+    [{}, {"reward_model": "dbm"}, {"algo": "AIRL"}, {"algo": "GAIL"}, {"algo": "RAC"}],
+    ids=str,
+)
+def test_a_member_gets_the_update_that_it_would_get_alone(env, config):
+    def trained(members):
+        trainer = Trainer(env, members, updates_per_step=0.4, **config)
+        if config.get("algo") != "RAC":
+            trainer.pack.clone_demos(adopt=True)
+        return trainer.train(100).pack
+
+    pack = trained(MEMBERS)
+    assert pack.updates == 20
+    for index, member in enumerate(MEMBERS):
+        alone = trained([member]).arrays(0)
+        for name in ("actor.weights", "critics.weights", "reward.weights", "target_critics"):
+            np.testing.assert_allclose(pack.arrays(index)[name], alone[name], atol=1e-5, rtol=0)
+
+
+def test_a_member_that_diverges_fails_alone():
+    pack = Trainer("Pendulum-v1", [{"critic_lr": 1e30}, {}]).train(200).pack
+    assert list(pack.failures) == [0]
+    assert "loss became" in pack.failures[0]
+    assert_same_arrays(pack.arrays(1), Trainer("Pendulum-v1", [{}, {}]).train(200).pack.arrays(1))
+
+
+def test_the_seed_decides_the_weights():
+    first, again, other = (Trainer("Hopper-v5", seed=seed).train(150).pack for seed in (3, 3, 4))
+    assert_same_arrays(first.arrays(0), again.arrays(0))
+    assert not torch.equal(first.state.actor.weights, other.state.actor.weights)
+
+
+@pytest.mark.parametrize(("algo", "changes"), [("RAIRL", False), ("GAIL", False), ("RAC", True)])
+def test_noise_in_the_reward_changes_only_reinforcement_learning(algo, changes):
+    clean, noisy = (
+        Trainer(env, algo=algo, demos="Pendulum-v1").train(150).pack.state.actor.weights
+        for env in ("Pendulum-v1", partial(Faulty, "noise"))
+    )
+    assert torch.equal(clean, noisy) != changes
+
+
+@pytest.mark.parametrize(("terminates", "value"), [(False, 10), (True, 1 / (1 - 0.9 * 0.8))])
+def test_a_time_limit_is_not_a_termination(terminates, value):
+    config = {"gamma": 0.9, "reg_weight": 1e-4, "tau": 0.5, "critic_lr": 0.02, "lr_decay_steps": 800}
+    trainer = Trainer(partial(OneState, terminates), algo="RAC", **config).train(800)
+    assert trainer.metrics["q_mean"][0] == pytest.approx(value, rel=0.05)
+
+
+@pytest.mark.parametrize("terminates", [False, True])
+def test_no_sampled_row_crosses_a_reset(terminates):
+    trainer = Trainer(partial(Counter, terminates), algo="RAC")
+    rollout = trainer.sampler.sample(trainer.pack.policy(), 7, 0)
+    assert rollout.observations.ravel().tolist() == [0, 1, 2, 0, 1, 2, 0]
+    assert rollout.next_observations.ravel().tolist() == [1, 2, 3, 1, 2, 3, 1]
+    assert rollout.terminated.ravel().tolist() == [0, 0, terminates] * 2 + [0]
+    assert rollout.returns_and_lengths == [(3, 3), (3, 3)]
+
+
+def test_old_rows_get_the_new_reward():
+    pack = Trainer("Pendulum-v1", reward_lr=1e-12).train(100).pack
+    before = pack.learn(20)["reward_mean"]
+    pack.state.reward.weights[0, -2] += 7  # The reward network's last bias.
+    assert pack.learn(20)["reward_mean"] - before == pytest.approx(7, abs=0.05)
+
+
+def test_the_absorbing_reward_is_floored_but_free_to_rise():
+    pack = Trainer("Pendulum-v1").pack
+    batch = Transitions.from_rows(torch.randn(1, 64, 9, generator=torch.manual_seed(0)), 3)
+    model, weights = pack.eager_update.reward_model, pack.state.reward.weights
+    weights[0, -1] = -100
+    rewards, absorbing = learned_rewards(model, weights, batch, pack.hp)
+    assert absorbing.item() == pytest.approx((rewards.mean() - rewards.std(correction=0)).item())
+    weights[0, -1] = 2
+    assert learned_rewards(model, weights, batch, pack.hp)[1].item() == 20
+
+
+def test_airl_adds_a_potential_and_can_ignore_actions():
+    reward = Trainer("Pendulum-v1", algo="AIRL", state_only=True).pack.reward(0)
+    here, there = np.array([1.0, 0, 2]), np.array([0, 1.0, -3])
+    assert reward(here, [1.0], there, False) == reward(here, [-2.0], there, False)
+    potential = reward.model.split(reward.weights)["potential"]
+    inputs = torch.tensor(reward.standardizer(there)[None, None]).float()
+    shaping = reward(here, [0.0], there, False) - reward(here, [0.0], there, True)
+    assert shaping == pytest.approx(0.97 * reward.model.state_net(potential, inputs).item(), abs=1e-6)
+
+
+def test_gail_rewards_minus_log_of_one_minus_d():
+    model = Trainer("Pendulum-v1", algo="GAIL").pack.eager_update.reward_model
+    score = torch.logit(torch.tensor(0.75))
+    assert model.logit(score, torch.tensor(5.0)) == score
+    assert model.reward(score).item() == pytest.approx(np.log(4))
+
+
+@pytest.mark.parametrize("reward_model", ["nsm", "dbm"])
+def test_the_bandit_learns_the_exact_reward_and_a_sparse_policy(reward_model):
+    config = {"q": 2, "reg_weight": 5, "gamma": 0, "gradient_penalty": 0, "warm_start": False}
+    rates = {"actor_lr": 3e-3, "critic_lr": 1e-2, "reward_lr": 1e-2, "lr_decay_steps": 1500}
+    sizes = {"train_batch_size": 256, "demo_fraction": 0.5, "reward_model": reward_model}
+    pack = Trainer("rairl/SparseBandit-v0", **config, **rates, **sizes).train(1500).pack
+    probs = pack.policy().distribution(np.zeros((1, 1, 1), np.float32)).probs.ravel()
+    np.testing.assert_allclose(probs, [0, 0, 1 / 3, 2 / 3], atol=0.02)
+    assert probs[:2].sum() < 0.005
+    states = np.zeros((2, 1))
+    low, high = pack.reward(0)(states, [2, 3], states, False)
+    # t = 2λp + constant.
+    assert high - low == pytest.approx(10 / 3, rel=0.1)
+
+
+def test_the_discrete_actor_settles_at_the_greedy_policy():
+    omega, values = Tsallis(2), torch.tensor([[[1.0, 0.2, -3.0]]])
+    logits = torch.tensor([[[-4.0, 0.0, 4.0]]], requires_grad=True)
+    for _ in range(300):
+        policy = Categorical.from_outputs(logits, torch.tensor(True))
+        loss = policy.improvement_loss(omega, lambda _: values, torch.zeros(0))
+        logits = logits - 0.1 * torch.autograd.grad(loss, logits)[0]
+    torch.testing.assert_close(policy.probs, torch.tensor([[[0.7, 0.3, 0.0]]]))
+    assert policy.probs[0, 0, 2] == 0
+
+
+def test_sampled_actions_follow_the_probabilities():
+    probs = torch.tensor([0.2, 0.0, 0.8]).expand(20_000, 3)
+    counts = Categorical(probs.log(), probs).sample(torch.randn(20_000, 3, generator=torch.manual_seed(0)))
+    np.testing.assert_allclose(counts.mean(0), [0.2, 0, 0.8], atol=0.01)
+    assert counts[:, 1].sum() == 0
+
+
+def test_ten_transitions_and_a_constant_column_train():
+    demos = load_demos("Pendulum-v1", subsample=500)
+    demos.observations[:, 2] = 0
+    trainer = Trainer("Pendulum-v1", demos=demos, train_batch_size=256).train(150)
+    assert demos.transitions == 10
+    assert not trainer.pack.failures
+    assert Standardizer.fit(demos.observations)(np.array([0, 0, 3], np.float32))[2] == 3
+
+
+def test_adam_matches_torch():
+    start = torch.linspace(-1, 1, 6)[None]
+    ours, theirs = Optimized.starting_at(start), start.clone().requires_grad_()
+    optimizer = torch.optim.Adam([theirs], lr=0.01)
+    for step in range(1, 20):
+        leaf = ours.leaf()
+        ours.descend(leaf.sin().sum(), leaf, *map(torch.tensor, (0.01, float(step), 1.5)))
+        optimizer.zero_grad()
+        theirs.sin().sum().backward()
+        torch.nn.utils.clip_grad_norm_([theirs], 1.5)
+        optimizer.step()
+    torch.testing.assert_close(ours.weights, theirs.detach())
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_the_written_out_input_gradient_matches_autograd(outputs):
+    mlp, rng = Mlp((4, 8, 8, outputs)), torch.manual_seed(0)
+    weights = mlp.initial_weights(np.random.default_rng(0))[None]
+    inputs = torch.randn(1, 5, 4, generator=rng, requires_grad=True)
+    mix = torch.rand(1, 5, outputs, generator=rng)
+    (expected,) = torch.autograd.grad((mlp(weights, inputs) * mix).sum(), inputs)
+    torch.testing.assert_close(mlp.input_gradient(weights, inputs, mix), expected)
+
+
+def test_replay_keeps_each_members_newest_rows():
+    replay, rows = Replay(2, 1, 5, CPU), torch.arange(28.0).reshape(2, 14, 1)
+    for part in rows.split([3, 4, 7], 1):
+        replay.add(part)
+    gathered = replay.gather(replay.flat_indices(torch.arange(5).expand(2, 5)))
+    assert gathered.sort(1).values.tolist() == rows[:, -5:].tolist()
+
+
+def test_the_compiled_update_matches_the_eager_one():
+    eager, fast = (Trainer("Pendulum-v1", updates_per_step=0.2, actor_delay=0) for _ in range(2))
+    fast.pack.execution = Execution(compile_after=0, bfloat16=False)
+    for trainer in (eager, fast):
+        trainer.train(150)
+    assert fast.pack._fast_update.__name__ == "<lambda>", "it fell back to the eager update"
+    for name, array in eager.pack.arrays(0).items():
+        np.testing.assert_allclose(fast.pack.arrays(0)[name], array, atol=1e-4, rtol=1e-3)
+
+
+def test_bfloat16_products_stay_close():
+    exact, rounded = (Mlp((9, 64, 64, 1), True, dtype) for dtype in (torch.float32, torch.bfloat16))
+    weights = exact.initial_weights(np.random.default_rng(0))[None]
+    inputs = Actions(torch.ones(1, 50, 2), False).inputs(torch.randn(1, 50, 7, generator=torch.manual_seed(0)))
+    assert 0 < (exact(weights, inputs) - rounded(weights, inputs)).abs().max() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("config", "compiler", "after"),
+    [
+        ({"total_steps": 50_000}, sys.executable, 0),
+        ({"total_steps": 2000}, sys.executable, 4000),
+        ({}, sys.executable, 4000),
+        ({"total_steps": 50_000, "fast_path": False}, sys.executable, None),
+        ({"total_steps": 50_000}, "no-such-compiler", None),
+    ],
+)
+def test_only_runs_that_repay_it_are_compiled(monkeypatch, config, compiler, after):
+    monkeypatch.setenv("CXX", compiler)
+    assert Execution.choose(METHODS["RAC"].resolve(config, False), CPU).compile_after == after
+
+
+def test_the_core_imports_neither_ray_nor_wandb():
+    modules = "regularizers tabular learning.pack demos envs.reward_wrapper analysis.report"
+    imports = "; ".join(f"import rairl_ray.{name}" for name in modules.split())
+    check = "import sys; assert not {'ray', 'wandb'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", f"{imports}; {check}"], check=True)

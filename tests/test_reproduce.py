@@ -1,0 +1,51 @@
+"""A shortened form of every experiment."""
+
+import json
+
+import pandas as pd
+import pytest
+from helpers import call, command, tiny
+from PIL import Image
+
+
+def reproduce(name, out, *flags, **config):
+    config = json.dumps(tiny(**config))
+    output = command("rairl", "reproduce", name, "--out", out, "--steps", 100, "-c", config, *flags)
+    assert ", about " in output.stdout
+    for figure in out.glob("*.png"):
+        assert len(Image.open(figure).convert("RGB").getcolors(1 << 24)) > 50
+    return pd.read_csv(out / f"{name}.csv")
+
+
+def test_gaussian(tmp_path, capsys):
+    call(capsys, "reproduce", "gaussian", "--out", tmp_path)
+    table = pd.read_csv(tmp_path / "gaussian.csv")
+    best = table.loc[table.groupby("q")["divergence"].idxmin()]
+    assert best["q"].tolist() == [1, 1.25, 1.5, 1.75, 2]
+    assert best[["mean", "log_std", "divergence"]].to_numpy() == pytest.approx(pd.DataFrame([[0, -3, 0]] * 5).to_numpy(), abs=1e-9)
+    assert (tmp_path / "gaussian.png").exists()
+
+
+def test_bandit_and_that_it_does_not_train_twice(tmp_path):
+    flags = ("--env", "rairl/SparseBandit-v0")
+    table = reproduce("bandit", tmp_path, *flags, regularizer="exp")
+    assert table["reward_model"].tolist() == ["dbm", "nsm"]
+    assert table["total_variation"].between(0, 0.5).all()
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("results.jsonl")}
+    assert reproduce("bandit", tmp_path, *flags, regularizer="exp").equals(table)
+    assert written == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("results.jsonl")}
+
+
+def test_bermuda(tmp_path):
+    table = reproduce("bermuda", tmp_path, regularizer="shannon").set_index("trained_under")
+    assert table.loc["expert", "share_middle"] == pytest.approx(0.84, abs=0.05)
+    # A hundred steps leave the policy close to uniform.
+    assert table.loc["shannon", "relative_q1"] == pytest.approx(1, abs=0.3)
+    assert (tmp_path / "bermuda_reward_shannon.png").exists()
+
+
+def test_mujoco(tmp_path):
+    table = reproduce("mujoco", tmp_path, "--env", "Hopper-v5")
+    assert table["q"].tolist() == [1, 1.5, 2]
+    assert (table[["divergence_q1", "divergence_q1_5", "divergence_q2"]] > 0).all(axis=None)
+    assert table["clone_score"].notna().all()
