@@ -43,7 +43,9 @@ def identity_file() -> list[str]:
     if listed.exists():
         words = listed.read_text().split("\0")
     else:
-        words = subprocess.check_output(["ps", "-ww", "-o", "args=", "-p", str(os.getppid())], text=True).split()
+        words = subprocess.check_output(
+            ["ps", "-ww", "-o", "args=", "-p", str(os.getppid())], text=True
+        ).split()
     return ["-i", words[words.index("-i") + 1]] if "-i" in words else []
 
 

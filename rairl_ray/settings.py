@@ -130,7 +130,9 @@ class _Shaping(_Group):
     state_only: bool = False
 
 
-class Settings(_Common, _ActorCritic, _Demonstrated, _Adversarial, _RewardChoice, _Shaping, _SavedReward):
+class Settings(
+    _Common, _ActorCritic, _Demonstrated, _Adversarial, _RewardChoice, _Shaping, _SavedReward
+):
     """The settings of one run, with every default filled in."""
 
     @property
@@ -250,9 +252,13 @@ class Method:
 
     def _check_combination(self, settings: Settings, given: Mapping[str, Any]) -> None:
         if given.get("reward_model", "nsm") not in ("nsm", "dbm"):
-            raise InputError(f"Setting 'reward_model' is {settings.reward_model!r}; use nsm or dbm.")
+            raise InputError(
+                f"Setting 'reward_model' is {settings.reward_model!r}; use nsm or dbm."
+            )
         if settings.reward_model == "shaped" and settings.fresh_negatives:
-            raise InputError("AIRL's reward needs the next state, so 'fresh_negatives' must be false.")
+            raise InputError(
+                "AIRL's reward needs the next state, so 'fresh_negatives' must be false."
+            )
 
 
 def _check_regularizer(settings: Settings, discrete: bool) -> None:

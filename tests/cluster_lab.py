@@ -12,7 +12,16 @@ import psutil
 from helpers import BIN, ROOT, wait_for
 
 ADDRESSES = {"head": "10.77.0.2", "worker": "10.77.0.3"}
-_ISOLATE = ["unshare", "--net", "--mount", "--pid", "--uts", "--fork", "--mount-proc", "--kill-child"]
+_ISOLATE = [
+    "unshare",
+    "--net",
+    "--mount",
+    "--pid",
+    "--uts",
+    "--fork",
+    "--mount-proc",
+    "--kill-child",
+]
 _HOME = "/mnt/home"
 _PRIVATE_FILES = """
 mount -t tmpfs none /mnt; mkdir /mnt/home /mnt/shared
@@ -39,7 +48,9 @@ def why_unavailable():
     tools = ("unshare", "nsenter", "ip", "rsync", "ssh", "/usr/sbin/sshd")
     if missing := [tool for tool in tools if not shutil.which(tool)]:
         return f"needs {', '.join(missing)}"
-    probe = subprocess.run([*_ISOLATE, "ip", "link", "add", "x", "type", "bridge"], capture_output=True)
+    probe = subprocess.run(
+        [*_ISOLATE, "ip", "link", "add", "x", "type", "bridge"], capture_output=True
+    )
     return f"cannot make namespaces: {probe.stderr.decode().strip()}" if probe.returncode else None
 
 
@@ -51,8 +62,12 @@ class Lab:
             (folder / name).mkdir(parents=True)
         for name in ("cluster", "tune_configs"):
             shutil.copytree(ROOT / name, self.checkout / name)
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True)
-        (folder / "passwd").write_text(f"root:*:0:0::{_HOME}:/bin/bash\nsshd:*:100:65534::/run/sshd:/bin/false\n")
+        subprocess.run(
+            ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True
+        )
+        (folder / "passwd").write_text(
+            f"root:*:0:0::{_HOME}:/bin/bash\nsshd:*:100:65534::/run/sshd:/bin/false\n"
+        )
         hosts = {"localhost": "127.0.0.1", "laptop": "10.77.0.1", **ADDRESSES}
         (folder / "hosts").write_text("".join(f"{ip} {name}\n" for name, ip in hosts.items()))
         self._boot("laptop", [*_ISOLATE, "sh", "-ec"], _LAPTOP)
@@ -73,7 +88,13 @@ class Lab:
     def power_on(self, name):
         self._boots += 1
         enter = [*self._on_laptop(self.folder), "sh", "-c", 'exec "$@" 9</proc/self/ns/net', "sh"]
-        self._boot(name, [*enter, *_ISOLATE, "sh", "-ec"], _NODE, address=ADDRESSES[name], link=f"link{self._boots}")
+        self._boot(
+            name,
+            [*enter, *_ISOLATE, "sh", "-ec"],
+            _NODE,
+            address=ADDRESSES[name],
+            link=f"link{self._boots}",
+        )
 
     def power_off(self, name):
         """Killing a PID namespace's first process ends all of its processes at once."""
@@ -98,7 +119,9 @@ class Lab:
         return output
 
     def process_names(self, name):
-        return [one.name() for one in self._first_process(self._hosts[name]).children(recursive=True)]
+        return [
+            one.name() for one in self._first_process(self._hosts[name]).children(recursive=True)
+        ]
 
     def close(self):
         self.power_off("laptop")
@@ -113,7 +136,16 @@ class Lab:
 
     def _on_laptop(self, cwd):
         laptop = self._first_process(self._hosts["laptop"]).pid
-        return ["nsenter", f"--target={laptop}", "--net", "--mount", "--pid", "--uts", "env", f"--chdir={cwd}"]
+        return [
+            "nsenter",
+            f"--target={laptop}",
+            "--net",
+            "--mount",
+            "--pid",
+            "--uts",
+            "env",
+            f"--chdir={cwd}",
+        ]
 
     @staticmethod
     def _first_process(process):

@@ -99,7 +99,10 @@ def imitation_folder(folder, episodes):
 
     names = {"obs": "observations", "acts": "actions", "rews": "rewards"}
     columns = {name: [one[key] for one in episodes] for name, key in names.items()}
-    extra = {"infos": [["{}"] * len(one["actions"]) for one in episodes], "terminal": [True] * len(episodes)}
+    extra = {
+        "infos": [["{}"] * len(one["actions"]) for one in episodes],
+        "terminal": [True] * len(episodes),
+    }
     datasets.Dataset.from_dict(columns | extra).save_to_disk(folder / "rollouts", num_shards=2)
     return folder / "rollouts"
 
@@ -146,9 +149,16 @@ def rllib_json(folder, episodes):
     from ray.rllib.offline.json_writer import JsonWriter
     from ray.rllib.policy.sample_batch import SampleBatch
 
-    names = {"obs": "observations", "new_obs": "next_observations", "eps_id": "episode", "t": "step"}
+    names = {
+        "obs": "observations",
+        "new_obs": "next_observations",
+        "eps_id": "episode",
+        "t": "step",
+    }
     flags = {"terminateds": "terminations", "truncateds": "truncations", "rewards": "rewards"}
-    batch = SampleBatch(_renamed(episodes, **names, **flags), actions=rows_of(episodes)["actions"] / 2)
+    batch = SampleBatch(
+        _renamed(episodes, **names, **flags), actions=rows_of(episodes)["actions"] / 2
+    )
     writer = JsonWriter(str(folder / "out"), max_file_size=1, compress_columns=["obs", "new_obs"])
     for start in range(0, len(batch), 7):
         writer.write(batch[start : start + 7])
@@ -166,7 +176,9 @@ def rllib_episodes(folder, episodes):
         episode.add_env_reset(one["observations"][0])
         for step, action in enumerate(one["actions"]):
             flags = {"terminated": one["terminations"][step], "truncated": one["truncations"][step]}
-            episode.add_env_step(one["observations"][step + 1], action / 2, one["rewards"][step], **flags)
+            episode.add_env_step(
+                one["observations"][step + 1], action / 2, one["rewards"][step], **flags
+            )
             if step == 0:
                 episode, first = episode.cut(len_lookback_buffer=1), episode
                 items.append(first.to_numpy())

@@ -44,7 +44,9 @@ class Trainer:
 
     def __init__(self, env, members=({},), algo="RAIRL", demos=None, **config):
         spaces = EnvFacts.of(env).spaces
-        settings = [METHODS[algo].resolve(tiny(algo, **config | m), spaces.discrete) for m in members]
+        settings = [
+            METHODS[algo].resolve(tiny(algo, **config | m), spaces.discrete) for m in members
+        ]
         demos = load_demos(env if demos is None else demos, env) if algo != "RAC" else None
         self.pack, self.settings, self.steps = Pack(settings, spaces, demos), settings[0], 0
         self.sampler = Sampler(lambda: make_env(env), [member.seed for member in settings])
@@ -53,7 +55,9 @@ class Trainer:
         for _ in range(steps // 50):
             self.pack.observe(self.sampler.sample(self.pack.policy(), 50, self.steps))
             self.steps += 50
-            self.metrics = self.pack.learn(self.settings.updates_due(self.steps) - self.pack.updates)
+            self.metrics = self.pack.learn(
+                self.settings.updates_due(self.steps) - self.pack.updates
+            )
         return self
 
 
@@ -95,7 +99,13 @@ class OneState(gym.Env):
     def step(self, action):
         self.steps += 1
         over = self.steps == 5
-        return np.zeros(1, np.float32), 1.0, over and self.terminates, over and not self.terminates, {}
+        return (
+            np.zeros(1, np.float32),
+            1.0,
+            over and self.terminates,
+            over and not self.terminates,
+            {},
+        )
 
 
 class Faulty(gym.Wrapper):

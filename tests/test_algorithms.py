@@ -90,7 +90,9 @@ def test_remote_runners_act_with_the_newest_weights_and_their_own_seeds():
             assert rollout.codes.mean() == pytest.approx(mean, abs=0.1)
         assert not np.allclose(first.observations, second.observations, atol=0.05)
 
-    pids = algorithm.env_runner_group.foreach_env_runner(lambda _: os.getpid(), local_env_runner=False)
+    pids = algorithm.env_runner_group.foreach_env_runner(
+        lambda _: os.getpid(), local_env_runner=False
+    )
     assert len({*pids, os.getpid()}) == 3
     before = algorithm.get_state()
     expected = algorithm.sample()
@@ -112,7 +114,12 @@ def test_evaluation_does_not_disturb_training():
 def test_tune_runs_it_by_name(tmp_path):
     space = configure(q=tune.grid_search([1, 2]))
     checkpoints = tune.CheckpointConfig(checkpoint_at_end=True)
-    run = tune.RunConfig(storage_path=tmp_path, stop={"training_iteration": 1}, checkpoint_config=checkpoints, verbose=0)
+    run = tune.RunConfig(
+        storage_path=tmp_path,
+        stop={"training_iteration": 1},
+        checkpoint_config=checkpoints,
+        verbose=0,
+    )
     results = tune.Tuner("RAIRL", param_space=space, run_config=run).fit()
     assert not results.errors
     assert [RAIRL.from_checkpoint(result.checkpoint).settings.q for result in results] == [1, 2]
@@ -126,7 +133,10 @@ def test_an_own_environment_regularizer_and_arrays(env):
             return 1 - x
 
     tune.register_env("registered-maze", Maze)
-    observations = {"room": np.arange(8) % 3 + 1, "view": np.random.default_rng(0).random((8, 2, 2))}
+    observations = {
+        "room": np.arange(8) % 3 + 1,
+        "view": np.random.default_rng(0).random((8, 2, 2)),
+    }
     demos = {"observations": observations, "actions": [6] * 7}
     own, builtin = (
         configure(env=env, demos=demos, cloning_steps=200, **omega)
@@ -136,7 +146,9 @@ def test_an_own_environment_regularizer_and_arrays(env):
     )
     assert own.train()["evaluation"]["eval_length"] == 7
     builtin.train()
-    np.testing.assert_allclose(own.pack.state.actor.weights, builtin.pack.state.actor.weights, atol=1e-4)
+    np.testing.assert_allclose(
+        own.pack.state.actor.weights, builtin.pack.state.actor.weights, atol=1e-4
+    )
 
 
 def test_rac_learns_from_a_saved_reward_alone(tmp_path):
@@ -177,10 +189,16 @@ def test_nan_from_the_environment_is_named():
         (lambda: RAIRLConfig().training(reg_wieght=1), "Did you mean 'reg_weight'"),
         (lambda: RAIRLConfig().update_from_dict({"gama": 1}), "Did you mean 'gamma'"),
         (lambda: RACConfig().training(demos="x"), "belongs to RAIRL"),
-        (lambda: configure().learners(num_learners=2).build_algo(), "'num_learners' has no meaning"),
+        (
+            lambda: configure().learners(num_learners=2).build_algo(),
+            "'num_learners' has no meaning",
+        ),
         (lambda: configure().update_from_dict({"lr": 1}).build_algo(), "'lr' has no meaning"),
         (lambda: configure(regularizer="cos").build_algo(), "shannon and tsallis work"),
-        (lambda: configure(env=lambda: gym.make("Blackjack-v1")).build_algo(), "can be Box, Discrete"),
+        (
+            lambda: configure(env=lambda: gym.make("Blackjack-v1")).build_algo(),
+            "can be Box, Discrete",
+        ),
     ],
 )
 def test_mistakes_are_refused(build, message):

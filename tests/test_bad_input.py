@@ -37,7 +37,10 @@ def without_ray(monkeypatch):
         ({"top": {"scheduler": "PopulationBasedTraining"}}, "Use FIFO, ASHA"),
         ({"top": {"wandb": {"api_key": "secret"}}}, "WANDB_API_KEY"),
         ({"top": {"storage_path": "s3://bucket"}}, "mounted folder"),
-        ({"seed": {"grid_search": list(range(101))}, "top": {"num_samples": 100}}, "limit is 10,000"),
+        (
+            {"seed": {"grid_search": list(range(101))}, "top": {"num_samples": 100}},
+            "limit is 10,000",
+        ),
     ],
     ids=str,
 )
@@ -72,7 +75,9 @@ def test_yaml_as_people_save_it(encoding, tmp_path):
     assert experiment.config == {"actor_lr": 1e-4, "seed": 10, "demo_episodes": "1:30", "k": 1000}
 
 
-@pytest.mark.parametrize("flag", ["--wandb-key", "--checkpoint-score-attr", "--resources-per-trial"])
+@pytest.mark.parametrize(
+    "flag", ["--wandb-key", "--checkpoint-score-attr", "--resources-per-trial"]
+)
 def test_flags_without_meaning_are_refused_by_name(flag, capsys):
     error = call(capsys, "train", "file", "a.yaml", flag, "secret", expect=2).err
     assert f"{flag} is not supported" in error

@@ -71,7 +71,9 @@ def lab(tmp_path_factory):
         exports = " ".join(f"{key}={value}" for key, value in lab.environment.items())
         config["setup_commands"] = [f"echo {shlex.quote('export ' + exports)} > ~/.bashrc"]
         path.write_text(yaml.safe_dump(config))
-        (lab.checkout / "tune_configs" / "mine.npz").write_bytes(bundled_demos()["Pendulum-v1"].read_bytes())
+        (lab.checkout / "tune_configs" / "mine.npz").write_bytes(
+            bundled_demos()["Pendulum-v1"].read_bytes()
+        )
         for name in ADDRESSES:
             lab.power_on(name)
         lab.run(*UP)
@@ -87,10 +89,14 @@ def results(lab, name):
 
 
 def assert_equals_the_unbroken_sweep(lab, name):
-    unbroken, found = (load_results(results(lab, n))[["run_id", "env_steps", "score"]] for n in ("sweep", name))
+    unbroken, found = (
+        load_results(results(lab, n))[["run_id", "env_steps", "score"]] for n in ("sweep", name)
+    )
     pd.testing.assert_frame_equal(found, unbroken)
     for run in find_runs(results(lab, name)):
-        assert_same_arrays(saved_state(run.path), saved_state(results(lab, "sweep") / run.path.name))
+        assert_same_arrays(
+            saved_state(run.path), saved_state(results(lab, "sweep") / run.path.name)
+        )
         logged = [row["env_steps"] for row in wandb_files.history(run.path)]
         assert logged == [row["env_steps"] for row in run.rows()]
 
@@ -134,7 +140,9 @@ def test_a_killed_head_repeats_no_finished_run(lab):
     process = start_and_wait_for_the_middle(lab, "head-killed")
     lab.power_off("head")
     process.communicate(timeout=120)
-    finished = [run for run in find_runs(results(lab, "head-killed")) if run.info()["status"] == "finished"]
+    finished = [
+        run for run in find_runs(results(lab, "head-killed")) if run.info()["status"] == "finished"
+    ]
     written = [(run.path / "results.jsonl").stat().st_mtime_ns for run in finished]
     assert 0 < len(finished) < 5
     lab.power_on("head")

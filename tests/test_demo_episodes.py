@@ -30,7 +30,10 @@ def test_done_at_the_time_limit_is_no_termination():
     ("layout", "expected"),
     [
         ({"obs": [0, 1, 2, 3] * 2}, [[0, 1], [1, 2], [2, 3]]),
-        ({"obs": [[[0], [1], [2], [3]]] * 2, "actions": [[0] * 3] * 2, "dones": [[0, 0, 1]] * 2}, [[0, 1], [1, 2], [2, 3]]),
+        (
+            {"obs": [[[0], [1], [2], [3]]] * 2, "actions": [[0] * 3] * 2, "dones": [[0, 0, 1]] * 2},
+            [[0, 1], [1, 2], [2, 3]],
+        ),
         ({}, [[0, 1], [1, 2]]),
         ({"next_obs": [1, 2, 0] * 2}, [[0, 1], [1, 2]]),
     ],
@@ -46,7 +49,12 @@ def test_a_termination_is_kept_without_its_successor():
 
 
 def test_an_unfinished_episode_is_neither_terminated_nor_averaged():
-    rows = {"obs": [0, 1, 2, 0, 1], "actions": [0] * 5, "dones": [0, 0, 1, 0, 0], "rewards": [1] * 5}
+    rows = {
+        "obs": [0, 1, 2, 0, 1],
+        "actions": [0] * 5,
+        "dones": [0, 0, 1, 0, 0],
+        "rewards": [1] * 5,
+    }
     demos = load_demos(rows, Counter)
     assert (demos.episodes, demos.terminations, demos.mean_return) == (2, 1, 3)
 
@@ -68,7 +76,11 @@ def test_unmarked_episodes_need_a_setting():
 
 
 def test_a_shorter_limit_of_the_recorder_is_no_termination():
-    rows = {"obs": np.zeros((400, 4)), "actions": np.zeros(400), "dones": np.arange(400) % 200 == 199}
+    rows = {
+        "obs": np.zeros((400, 4)),
+        "actions": np.zeros(400),
+        "dones": np.arange(400) % 200 == 199,
+    }
     assert load_demos(rows, "CartPole-v1").terminations == 0
 
 
@@ -77,7 +89,9 @@ def test_actions_are_clipped_rescaled_or_refused():
     demos = load_demos(rows, Counter)
     assert demos.actions.ravel().tolist() == [0.5, -2, 1]
     assert "Clipped 1 action values" in demos.notes[0]
-    assert load_demos(rows, Counter, action_range=[-5, 5]).actions.ravel().tolist() == pytest.approx([0.2, -2, 0.4])
+    assert load_demos(
+        rows, Counter, action_range=[-5, 5]
+    ).actions.ravel().tolist() == pytest.approx([0.2, -2, 0.4])
     with pytest.raises(InputError, match="'actions' has 900 in row 1"):
         load_demos(rows | {"actions": [0, 900, 0]}, Counter)
 
@@ -124,7 +138,9 @@ def test_choosing_episodes_columns_and_every_nth_step():
     for choice, chosen in ((2, episodes[:2]), ("-2:", episodes[-2:]), ([0, 2], episodes[0:3:2])):
         assert_holds(load_demos(rows, ENV, episodes=choice), chosen)
     np.testing.assert_array_equal(load_demos(rows, ENV, subsample=5).actions, rows["actions"][::5])
-    wider = {key: np.insert(rows[key], 1, 9, axis=1) for key in ("observations", "next_observations")}
+    wider = {
+        key: np.insert(rows[key], 1, 9, axis=1) for key in ("observations", "next_observations")
+    }
     assert_holds(load_demos(rows | wider, ENV, drop_columns=1), episodes)
     with pytest.raises(InputError, match="demo_episodes"):
         load_demos(rows, ENV, episodes=99)
@@ -132,7 +148,11 @@ def test_choosing_episodes_columns_and_every_nth_step():
 
 def test_loading_takes_at_most_three_times_the_arrays_memory(tmp_path):
     observations = np.random.default_rng(0).random((200_001, 17), np.float32)
-    arrays = {"obs": observations[:-1], "next_obs": observations[1:], "actions": observations[1:, :6]}
+    arrays = {
+        "obs": observations[:-1],
+        "next_obs": observations[1:],
+        "actions": observations[1:, :6],
+    }
     np.savez(tmp_path / "d.npz", **arrays, dones=np.arange(200_000) % 1000 == 999)
     tracemalloc.start()
     load_demos(tmp_path / "d.npz")
@@ -142,9 +162,14 @@ def test_loading_takes_at_most_three_times_the_arrays_memory(tmp_path):
 
 
 def test_inspect(capsys):
-    found = json.loads(call(capsys, "demos", "inspect", "Acrobot-v1", "--env", "Acrobot-v1", "--json").out)
+    found = json.loads(
+        call(capsys, "demos", "inspect", "Acrobot-v1", "--env", "Acrobot-v1", "--json").out
+    )
     # Each step costs 1, except the last of an episode.
     assert (found["episodes"], found["terminations"]) == (5, 5)
     assert found["transitions"] == pytest.approx(5 * (1 - found["mean_return"]))
     assert "mean return       500.00" in call(capsys, "demos", "inspect", "CartPole-v1").out
-    assert "'nothing.npz' do not exist" in call(capsys, "demos", "inspect", "nothing.npz", expect=1).err
+    assert (
+        "'nothing.npz' do not exist"
+        in call(capsys, "demos", "inspect", "nothing.npz", expect=1).err
+    )

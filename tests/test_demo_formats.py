@@ -34,7 +34,9 @@ def test_every_format_round_trips(name, seed, tmp_path):
 def test_damaged_files_are_refused_by_name(name, tmp_path):
     """A changed byte can leave a valid file, but nothing may crash or hang."""
     source, rng = files.WRITERS[name](tmp_path, random_episodes(0)), np.random.default_rng(0)
-    path = max((p for p in tmp_path.rglob("*") if p.suffix[1:] != "json" or "out" in p.parts), key=_size)
+    path = max(
+        (p for p in tmp_path.rglob("*") if p.suffix[1:] != "json" or "out" in p.parts), key=_size
+    )
     whole = path.read_bytes()
     for cut in (0, 9, len(whole) // 2 + 1):
         path.write_bytes(whole[:cut])
@@ -120,7 +122,9 @@ def test_unclear_tables_name_the_cause(text, message, tmp_path):
 
 def test_columns_can_be_mapped(tmp_path):
     (tmp_path / "d.csv").write_text("x,speed,u_1,u_2\n1,2,3,4\n5,6,7,8\n")
-    demos = load_demos(tmp_path / "d.csv", columns={"observations": ["speed", "x"], "actions": "u_*"})
+    demos = load_demos(
+        tmp_path / "d.csv", columns={"observations": ["speed", "x"], "actions": "u_*"}
+    )
     assert (demos.observations.tolist(), demos.actions.tolist()) == ([[2, 1]], [[3, 4]])
 
 
@@ -135,7 +139,9 @@ def test_dict_observations_from_minari(data_format, tmp_path):
         "terminations": [False, False],
         "truncations": [False, True],
     }
-    demos = load_demos(files.minari(data_format, tmp_path, [episode], f"Maze{data_format}-v0"), Maze)
+    demos = load_demos(
+        files.minari(data_format, tmp_path, [episode], f"Maze{data_format}-v0"), Maze
+    )
     assert demos.next_observations[1].tolist() == [0, 0, 1, *views[2].ravel()]
     assert demos.actions.tolist() == [6, 5]
 
@@ -173,7 +179,9 @@ def test_code_in_a_file_never_runs(tmp_path):
     np.savez(tmp_path / "needed.npz", **rows_of(episodes) | {"actions": trap})
     (tmp_path / "d.pkl").write_bytes(pickle.dumps(trap))
     assert_holds(load_demos(tmp_path / "spare.npz", ENV), episodes)
-    with pytest.raises(InputError, match=r"'actions' is a pickle that holds a call to posix\.mkdir"):
+    with pytest.raises(
+        InputError, match=r"'actions' is a pickle that holds a call to posix\.mkdir"
+    ):
         load_demos(tmp_path / "needed.npz", ENV)
     with pytest.raises(InputError, match="never loaded"):
         load_demos(tmp_path / "d.pkl", ENV)
@@ -181,7 +189,10 @@ def test_code_in_a_file_never_runs(tmp_path):
 
 
 @pytest.mark.parametrize("protocol", [2, 3, 4, 5])
-@pytest.mark.parametrize("array", [np.arange(6.0).reshape(2, 3).T, np.array([True]), np.int16(3), np.arange(3, dtype=">f4")])
+@pytest.mark.parametrize(
+    "array",
+    [np.arange(6.0).reshape(2, 3).T, np.array([True]), np.int16(3), np.arange(3, dtype=">f4")],
+)
 def test_plain_arrays_come_out_of_pickles(protocol, array):
     np.testing.assert_array_equal(decode_pickle(pickle.dumps(array, protocol), "x"), array)
 
@@ -198,7 +209,10 @@ def test_too_much_is_refused_before_it_is_allocated(tmp_path):
     header = io.BytesIO()
     fields = {"descr": "<f4", "fortran_order": False, "shape": (10**11, 3)}
     np.lib.format.write_array_header_1_0(header, fields)
-    with zipfile.ZipFile(tmp_path / "d.npz", "w") as archive, h5py.File(tmp_path / "d.h5", "w") as file:
+    with (
+        zipfile.ZipFile(tmp_path / "d.npz", "w") as archive,
+        h5py.File(tmp_path / "d.h5", "w") as file,
+    ):
         for name in ("obs", "actions"):
             archive.writestr(f"{name}.npy", header.getvalue())
             file.create_dataset(name, fields["shape"], "f4", chunks=(10, 3))

@@ -74,7 +74,14 @@ gym.register("TestCounter-v0", Counter)
 
 @pytest.mark.parametrize(
     "env",
-    ["TestCounter-v0", "helpers:TestCounter-v0", "helpers:Counter", "helpers.Counter", Counter, lambda c: Counter(**c)],
+    [
+        "TestCounter-v0",
+        "helpers:TestCounter-v0",
+        "helpers:Counter",
+        "helpers.Counter",
+        Counter,
+        lambda c: Counter(**c),
+    ],
 )
 def test_every_way_to_name_an_environment_passes_its_config(env):
     assert make_env(env, {"terminates": True}).unwrapped.terminates

@@ -73,7 +73,13 @@ def test_noise_in_the_reward_changes_only_reinforcement_learning(algo, changes):
 
 @pytest.mark.parametrize(("terminates", "value"), [(False, 10), (True, 1 / (1 - 0.9 * 0.8))])
 def test_a_time_limit_is_not_a_termination(terminates, value):
-    config = {"gamma": 0.9, "reg_weight": 1e-4, "tau": 0.5, "critic_lr": 0.02, "lr_decay_steps": 800}
+    config = {
+        "gamma": 0.9,
+        "reg_weight": 1e-4,
+        "tau": 0.5,
+        "critic_lr": 0.02,
+        "lr_decay_steps": 800,
+    }
     trainer = Trainer(partial(OneState, terminates), algo="RAC", **config).train(800)
     assert trainer.metrics["q_mean"][0] == pytest.approx(value, rel=0.05)
 
@@ -113,7 +119,9 @@ def test_airl_adds_a_potential_and_can_ignore_actions():
     potential = reward.model.split(reward.weights)["potential"]
     inputs = torch.tensor(reward.standardizer(there)[None, None]).float()
     shaping = reward(here, [0.0], there, False) - reward(here, [0.0], there, True)
-    assert shaping == pytest.approx(0.97 * reward.model.state_net(potential, inputs).item(), abs=1e-6)
+    assert shaping == pytest.approx(
+        0.97 * reward.model.state_net(potential, inputs).item(), abs=1e-6
+    )
 
 
 def test_gail_rewards_minus_log_of_one_minus_d():
@@ -151,7 +159,9 @@ def test_the_discrete_actor_settles_at_the_greedy_policy():
 
 def test_sampled_actions_follow_the_probabilities():
     probs = torch.tensor([0.2, 0.0, 0.8]).expand(20_000, 3)
-    counts = Categorical(probs.log(), probs).sample(torch.randn(20_000, 3, generator=torch.manual_seed(0)))
+    counts = Categorical.from_probs(probs).sample(
+        torch.randn(20_000, 3, generator=torch.manual_seed(0))
+    )
     np.testing.assert_allclose(counts.mean(0), [0.2, 0, 0.8], atol=0.01)
     assert counts[:, 1].sum() == 0
 
@@ -210,7 +220,9 @@ def test_the_compiled_update_matches_the_eager_one():
 def test_bfloat16_products_stay_close():
     exact, rounded = (Mlp((9, 64, 64, 1), True, dtype) for dtype in (torch.float32, torch.bfloat16))
     weights = exact.initial_weights(np.random.default_rng(0))[None]
-    inputs = Actions(torch.ones(1, 50, 2), False).inputs(torch.randn(1, 50, 7, generator=torch.manual_seed(0)))
+    inputs = Actions(torch.ones(1, 50, 2), False).inputs(
+        torch.randn(1, 50, 7, generator=torch.manual_seed(0))
+    )
     assert 0 < (exact(weights, inputs) - rounded(weights, inputs)).abs().max() < 0.02
 
 

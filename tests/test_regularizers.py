@@ -20,7 +20,15 @@ class Log(Regularizer):
         return -x.log()
 
 
-CONVEX = [Shannon(0.7), Tsallis(1.5, 2, 0.3), Tsallis(2), Tsallis(3, 1, 2), Exp(0.5), Cos(2), Log(1)]
+CONVEX = [
+    Shannon(0.7),
+    Tsallis(1.5, 2, 0.3),
+    Tsallis(2),
+    Tsallis(3, 1, 2),
+    Exp(0.5),
+    Cos(2),
+    Log(1),
+]
 
 
 def tensor(*values):

@@ -16,7 +16,10 @@ NAMES = ("<script>document.title='run'</script>", "=1+1", r"$\frac{$_&")
 
 
 def write_run(root, name, scores, env="Task-v0", status="finished", cause=None, **config):
-    run, config = RunFolder(root / str(len(list(root.glob("*"))))), {"q": 1, "k": 1, "seed": 0} | config
+    run, config = (
+        RunFolder(root / str(len(list(root.glob("*"))))),
+        {"q": 1, "k": 1, "seed": 0} | config,
+    )
     facts = {"algo": "RAIRL", "experiment": "e", "env_config": {}, "identity": config}
     run.update_info(run_id=name, env=env, status=status, cause=cause, config=config, **facts)
     for step, score in enumerate(scores):
@@ -101,7 +104,9 @@ def test_the_page_opens_cleanly_in_a_browser(hostile, tmp_path):
     flags += ["--disable-background-networking", "--disable-component-update"]
     flags += ["--enable-logging=stderr", f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
     flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    shown = subprocess.run([browser, *flags, page.as_uri()], capture_output=True, text=True, timeout=120)
+    shown = subprocess.run(
+        [browser, *flags, page.as_uri()], capture_output=True, text=True, timeout=120
+    )
     assert "drawn:true,true<" in shown.stdout
     assert "<title>runs</title>" in shown.stdout
     assert "&lt;script&gt;document.title" in shown.stdout

@@ -22,7 +22,9 @@ def test_gaussian(tmp_path, capsys):
     table = pd.read_csv(tmp_path / "gaussian.csv")
     best = table.loc[table.groupby("q")["divergence"].idxmin()]
     assert best["q"].tolist() == [1, 1.25, 1.5, 1.75, 2]
-    assert best[["mean", "log_std", "divergence"]].to_numpy() == pytest.approx(pd.DataFrame([[0, -3, 0]] * 5).to_numpy(), abs=1e-9)
+    assert best[["mean", "log_std", "divergence"]].to_numpy() == pytest.approx(
+        pd.DataFrame([[0, -3, 0]] * 5).to_numpy(), abs=1e-9
+    )
     assert (tmp_path / "gaussian.png").exists()
 
 

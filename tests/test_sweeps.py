@@ -37,7 +37,9 @@ def test_members_are_ordinary_runs_and_one_that_diverges_fails_alone(tmp_path):
         alone = Trainer("Pendulum-v1", q=info["config"]["q"])
         alone.pack.clone_demos(adopt=True)
         expected = alone.train(200).pack.arrays(0)["actor.weights"]
-        np.testing.assert_allclose(saved_state(run.path)["learner.actor.weights"], expected, atol=1e-4)
+        np.testing.assert_allclose(
+            saved_state(run.path)["learner.actor.weights"], expected, atol=1e-4
+        )
 
     before = load_results(tmp_path)
     command("rairl", *arguments, expect=1)
@@ -45,7 +47,12 @@ def test_members_are_ordinary_runs_and_one_that_diverges_fails_alone(tmp_path):
 
 
 def test_an_adaptive_search_with_a_scheduler(tmp_path):
-    search = {"search_alg": "optuna", "scheduler": "ASHA", "scheduler_config": {"max_t": 2}, "num_samples": 3}
+    search = {
+        "search_alg": "optuna",
+        "scheduler": "ASHA",
+        "scheduler_config": {"max_t": 2},
+        "num_samples": 3,
+    }
     config = write_config(tmp_path, steps=500, top=search, q={"uniform": [1, 2]})
     command("rairl", "sweep", config)
     runs = find_runs(tmp_path)
@@ -70,12 +77,16 @@ class Cubic(Regularizer):
         return 1 - x**2
 """)
     stop = {"stop": {"eval_return": 5, "env_steps": 10_000}}
-    config = write_config(tmp_path, run="RAC", env="own_parts:Task", top=stop, regularizer="own_parts:Cubic")
+    config = write_config(
+        tmp_path, run="RAC", env="own_parts:Task", top=stop, regularizer="own_parts:Cubic"
+    )
     command("rllib", "train", config)
     assert load_results(tmp_path)[["env_steps", "eval_return"]].to_numpy().tolist() == [[0, 5]]
 
 
-@pytest.mark.parametrize(("cores", "sizes"), [(1, [24]), (2, [12, 12]), (5, [5, 5, 5, 5, 4]), (64, [1] * 24)])
+@pytest.mark.parametrize(
+    ("cores", "sizes"), [(1, [24]), (2, [12, 12]), (5, [5, 5, 5, 5, 4]), (64, [1] * 24)]
+)
 def test_packs_leave_no_core_idle(cores, sizes, tmp_path):
     sweep = plan(tmp_path, q=grid(1, 1.5, 2), k=grid(1, 2), seed=grid(*range(4)))
     assert list(map(len, make_packs(sweep.runs, {"CPU": cores}))) == sizes
@@ -101,7 +112,9 @@ def test_samplers_draw_the_same_runs_every_time(tmp_path):
     assert len({run.settings.k for run in first}) == 5
 
 
-@pytest.mark.parametrize("demos", [None, "{env}", {"Hopper-v5": "Hopper-v5", "Pendulum-v1": "Pendulum-v1"}])
+@pytest.mark.parametrize(
+    "demos", [None, "{env}", {"Hopper-v5": "Hopper-v5", "Pendulum-v1": "Pendulum-v1"}]
+)
 def test_demonstrations_follow_their_environment(demos, tmp_path):
     runs = plan(tmp_path, env=grid("Hopper-v5", "Pendulum-v1"), demos=demos).runs
     assert [run.demos.observations.shape[1] for run in runs] == [11, 3]

@@ -17,7 +17,9 @@ _MAX_SETTINGS = 20
 _BASELINES = (("Expert", "-", "black"), ("Cloning", "--", "dimgray"), ("Random", ":", "darkgray"))
 
 
-def panels(count: int, columns: int = 2, size: tuple[float, float] = (4.6, 3.2)) -> tuple[Figure, Any]:
+def panels(
+    count: int, columns: int = 2, size: tuple[float, float] = (4.6, 3.2)
+) -> tuple[Figure, Any]:
     columns = min(count, columns)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows + 0.5), layout="constrained")
@@ -29,7 +31,9 @@ def shared_legend(figure: Figure, columns: int = 3) -> None:
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False)
+    figure.legend(
+        entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
+    )
 
 
 def learning_curves(final: pd.DataFrame, rows: pd.DataFrame, measure: str | None = None) -> Figure:
@@ -65,7 +69,9 @@ def intervals(summary: pd.DataFrame) -> Figure:
     for axes, (env, lines) in zip(all_axes, groups, strict=True):
         best = lines.nlargest(_MAX_SETTINGS, "iqm")[::-1]
         axes.plot(best["iqm"], best["setting"], "o", label="IQM")
-        axes.hlines(best["setting"], best["low"].fillna(best["iqm"]), best["high"].fillna(best["iqm"]))
+        axes.hlines(
+            best["setting"], best["low"].fillna(best["iqm"]), best["high"].fillna(best["iqm"])
+        )
         axes.plot(best["cloning"], best["setting"], "|", color="dimgray", label="Cloning")
         axes.set(title=env, xlabel=f"Final {best['measure'].iloc[0]}, with a 95% interval")
     shared_legend(figure)

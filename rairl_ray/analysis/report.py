@@ -45,7 +45,9 @@ def write_report(folder: Path) -> Path:
     extras = folder / "report"
     extras.mkdir(exist_ok=True)
     write_csv(join_results(runs, rows), extras / "results.csv")
-    counts = ", ".join(f"{count} {status}" for status, count in runs["status"].value_counts().items())
+    counts = ", ".join(
+        f"{count} {status}" for status, count in runs["status"].value_counts().items()
+    )
     body = [f"<p>{len(runs)} runs: {html.escape(counts)}.</p>"]
     if len(rows):
         final = final_results(runs, rows)

@@ -33,7 +33,9 @@ def read_runs(path: PathLike) -> tuple[pd.DataFrame, pd.DataFrame]:
     rows = pd.concat(tables, keys=runs["run_id"], names=["run_id", None]).reset_index(level=0)
     columns = dict.fromkeys(["run_id", *_ROW_COLUMNS, *rows])
     rows = rows.reindex(columns=list(columns)).reset_index(drop=True)
-    return runs, rows.astype({c: float for c in columns if c not in ("run_id", "env_steps", "updates")})
+    return runs, rows.astype(
+        {c: float for c in columns if c not in ("run_id", "env_steps", "updates")}
+    )
 
 
 def join_results(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
@@ -47,7 +49,9 @@ def write_csv(table: pd.DataFrame, target: PathLike | TextIO) -> None:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     safe = table.copy(deep=False)
     for name in table.select_dtypes(exclude=["number", "bool"]):
-        risky = [v for v in table[name].unique() if isinstance(v, str) and v.startswith(_FORMULA_STARTS)]
+        risky = [
+            v for v in table[name].unique() if isinstance(v, str) and v.startswith(_FORMULA_STARTS)
+        ]
         safe[name] = table[name].replace({value: f"'{value}" for value in risky})
     safe.to_csv(target, index=False, lineterminator="\n")
 
@@ -55,7 +59,9 @@ def write_csv(table: pd.DataFrame, target: PathLike | TextIO) -> None:
 def _describe(folder: RunFolder) -> dict[str, Any]:
     info = folder.info()
     settings = {"k": 1.0} | info["config"] | {"env_config": info["env_config"]}
-    facts = {key: info.get(key) for key in ("run_id", "algo", "env", "experiment", "status", "cause")}
+    facts = {
+        key: info.get(key) for key in ("run_id", "algo", "env", "experiment", "status", "cause")
+    }
     facts["chosen"] = " ".join(sorted(set(info["identity"]) - {"run", "env", "seed"}))
     return facts | {
         key: json.dumps(value) if isinstance(value, list | dict) else value

@@ -18,7 +18,9 @@ def final_results(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
 
 def summarize(final: pd.DataFrame) -> pd.DataFrame:
     """By environment and setting, then over all environments. Failed runs count where they ended."""
-    lines = [_line(env, setting, runs) for (env, setting), runs in final.groupby(["env", "setting"])]
+    lines = [
+        _line(env, setting, runs) for (env, setting), runs in final.groupby(["env", "setting"])
+    ]
     scored = final[final["score"].notna()]
     if scored["env"].nunique() > 1:
         lines += [_line(ALL_TASKS, setting, runs) for setting, runs in scored.groupby("setting")]

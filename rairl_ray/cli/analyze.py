@@ -34,7 +34,15 @@ def _results(args: argparse.Namespace) -> None:
     if args.csv:
         write_csv(table, sys.stdout)
         return
-    columns = ["run_id", "status", "env_steps", "cpu_seconds", "eval_return", "score", "clone_score"]
+    columns = [
+        "run_id",
+        "status",
+        "env_steps",
+        "cpu_seconds",
+        "eval_return",
+        "score",
+        "clone_score",
+    ]
     last = table.drop_duplicates("run_id", keep="last")[columns]
     print(last.to_string(index=False, na_rep="-", float_format="{:.2f}".format))
 

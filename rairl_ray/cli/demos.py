@@ -15,7 +15,9 @@ def add_commands(commands: Any) -> None:
     demos = add_command(commands, "demos", None, "Look at demonstrations.")
     actions = demos.add_subparsers(required=True, metavar="ACTION")
     add_command(actions, "list", _list, "List the bundled sets.")
-    add = add_command(actions, "inspect", _inspect, "Show what is understood of files.").add_argument
+    add = add_command(
+        actions, "inspect", _inspect, "Show what is understood of files."
+    ).add_argument
     add("files", nargs="+", metavar="FILE", help="files, folders, globs or a bundled set's name")
     add("--env", "-e", help="the environment to check them against")
     add("--config", "-c", metavar="JSON", help="demo_* settings and env_config, as in training")
@@ -49,7 +51,9 @@ def _inspect(args: argparse.Namespace) -> None:
         return
     notes = summary.pop("notes")
     for key, value in summary.items():
-        shown = f"{value:.2f}" if isinstance(value, float) else "unknown" if value is None else value
+        shown = (
+            f"{value:.2f}" if isinstance(value, float) else "unknown" if value is None else value
+        )
         print(f"{key.replace('_', ' '):18}{shown}")
     if not args.env:
         notes.append("Without --env, shapes and time limits are not checked.")
@@ -60,4 +64,6 @@ def _inspect(args: argparse.Namespace) -> None:
 def _record(args: argparse.Namespace) -> None:
     playback = open_playback(args)
     result = playback.summarize(playback.record(args.episodes, args.out, args.std))
-    print(f"Wrote {result['episodes']} episodes, mean return {result['return_mean']:.1f}: {args.out}")
+    print(
+        f"Wrote {result['episodes']} episodes, mean return {result['return_mean']:.1f}: {args.out}"
+    )

@@ -29,8 +29,6 @@ def _main(program: str, modules: Sequence[ModuleType], argv: Sequence[str] | Non
         module.add_commands(commands)
     args = parser.parse_args(argv)
     logging.basicConfig(format="%(message)s")
-    if not getattr(args, "verbosity", 0):
-        os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "error")
     # As with `python -m`, a user's own modules are found in the working directory.
     add_import_paths([os.getcwd()])
     command: Callable[[argparse.Namespace], None] = args.command

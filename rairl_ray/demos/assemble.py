@@ -68,7 +68,10 @@ def _unstack_episodes(recording: Recording, env: EnvFacts | None) -> None:
     if isinstance(observations, dict) or recording.lengths is not None or np.ndim(actions) < 2:
         return
     row_axes = len(env.spaces.observation.shape or (0,)) if env else 1
-    if np.ndim(observations) != row_axes + 2 or observations.shape[1] - actions.shape[1] not in (0, 1):
+    if np.ndim(observations) != row_axes + 2 or observations.shape[1] - actions.shape[1] not in (
+        0,
+        1,
+    ):
         return
     stacked = {role: array for role, array in recording.columns.items() if np.ndim(array) > 1}
     if actions.shape[1] > 1:

@@ -17,7 +17,9 @@ _HUMANOID_COLUMNS = {348: "Humanoid-v5", 376: "Humanoid-v4 or older"}
 def finite(role: str, values: Any, dtype: type = np.float32) -> np.ndarray:
     values = np.asarray(values)
     if values.dtype.kind not in "biuf" or values.ndim == 0:
-        raise InputError(f"'{role}' must be an array of numbers, not {values.dtype} {values.shape}.")
+        raise InputError(
+            f"'{role}' must be an array of numbers, not {values.dtype} {values.shape}."
+        )
     with np.errstate(all="ignore"):
         values = values.astype(dtype, copy=False)
     if not (usable := np.isfinite(values)).all():
@@ -43,7 +45,9 @@ def flat_observations(role: str, values: Any, env: EnvFacts | None, drop: list[i
     flat = _flatten(role, values, env.spaces.observation if env else None)
     if drop:
         if not all(-flat.shape[1] <= column < flat.shape[1] for column in drop):
-            raise InputError(f"'demo_drop_columns' is {drop}, but there are {flat.shape[1]} columns.")
+            raise InputError(
+                f"'demo_drop_columns' is {drop}, but there are {flat.shape[1]} columns."
+            )
         flat = np.delete(flat, drop, axis=1)
     if env and flat.shape[1] != env.spaces.observation_size:
         raise InputError(
@@ -134,5 +138,7 @@ def _one_hot(actions: np.ndarray) -> bool:
 def _choices(role: str, values: np.ndarray, space: Any) -> np.ndarray:
     values = values.reshape(-1)
     if len(odd := np.flatnonzero(~np.isin(values, space.start + np.arange(space.n)))):
-        raise InputError(f"'{role}' has {values[odd[0]]:g} in row {odd[0]}, which is not in {space}.")
+        raise InputError(
+            f"'{role}' has {values[odd[0]]:g} in row {odd[0]}, which is not in {space}."
+        )
     return values.astype(np.int64)

@@ -17,7 +17,14 @@ from rairl_ray.storage.files import (
     write_arrays,
 )
 
-_PER_ROW = ("observations", "actions", "next_observations", "terminated", "has_successor", "episode")
+_PER_ROW = (
+    "observations",
+    "actions",
+    "next_observations",
+    "terminated",
+    "has_successor",
+    "episode",
+)
 _PER_EPISODE = ("returns", "lengths", "finished", "episode_terminated")
 
 

@@ -99,4 +99,6 @@ def _naming(name: str) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     except Exception as error:
-        raise InputError(f"{name} is damaged or not in a known layout. {describe(error)}") from error
+        raise InputError(
+            f"{name} is damaged or not in a known layout. {describe(error)}"
+        ) from error

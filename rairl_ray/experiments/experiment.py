@@ -57,6 +57,10 @@ class Experiment(BaseModel):
     # RLlib's own settings, from a Python file.
     rllib: dict[str, Any] = {}
 
+    @property
+    def storage(self) -> Path:
+        return Path(self.storage_path).expanduser().resolve()
+
 
 def read_experiments(path: Path) -> list[Experiment]:
     folder = path.absolute().parent

@@ -54,7 +54,9 @@ class ExperimentFolder:
 
     def add_packs(self, packs: Sequence[Sequence[Run]], **notes: Any) -> None:
         """Describe each run in full, so that a resume never depends on later defaults."""
-        versions = {name: version(name) for name in _PACKAGES} | {"python": platform.python_version()}
+        versions = {name: version(name) for name in _PACKAGES} | {
+            "python": platform.python_version()
+        }
         for run in (run for pack in packs for run in pack):
             self.run(run.run_id).update_info(
                 run_id=run.run_id,
@@ -116,7 +118,7 @@ def existing_folders(experiment: Experiment) -> list[ExperimentFolder]:
     pattern = re.compile(re.escape(experiment.name) + r"(?:-(\d+))?")
     numbered = [
         (int(match[1] or 1), path.parent)
-        for path in _storage(experiment).glob(f"*/{MANIFEST}")
+        for path in experiment.storage.glob(f"*/{MANIFEST}")
         if (match := pattern.fullmatch(path.parent.name))
     ]
     folders = (ExperimentFolder(path) for _, path in sorted(numbered))
@@ -126,7 +128,7 @@ def existing_folders(experiment: Experiment) -> list[ExperimentFolder]:
 def create_folder(experiment: Experiment, **manifest: Any) -> ExperimentFolder:
     """NAME, or NAME-2 and so on: nothing is ever written over."""
     for number in count(1):
-        path = _storage(experiment) / (experiment.name + (f"-{number}" if number > 1 else ""))
+        path = experiment.storage / (experiment.name + (f"-{number}" if number > 1 else ""))
         try:
             path.mkdir(parents=True)
             break
@@ -135,12 +137,6 @@ def create_folder(experiment: Experiment, **manifest: Any) -> ExperimentFolder:
     start = {"name": experiment.name, "id": uuid.uuid4().hex[:8], "packs": []}
     write_json(path / MANIFEST, start | manifest)
     return ExperimentFolder(path)
-
-
-def _storage(experiment: Experiment) -> Path:
-    if "://" in experiment.storage_path:
-        raise InputError(f"Results go to a local or mounted folder, not {experiment.storage_path}.")
-    return Path(experiment.storage_path).expanduser().resolve()
 
 
 def _all_but_models(folder: str, names: list[str]) -> list[str]:

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 import ray
@@ -69,7 +68,7 @@ def launch(experiments: list[Experiment], how: Launch) -> list[ExperimentFolder]
         for sweep in sweeps:
             for bundles in sweep.bundles():
                 nodes.check_fits(bundles)
-            nodes.check_shared(Path(sweep.experiment.storage_path).expanduser().resolve())
+            nodes.check_shared(sweep.experiment.storage)
             if sweep.runs[1:] or how.dry_run:
                 print(*sweep.describe(ray.cluster_resources(), how.dry_run), sep="\n", flush=True)
             if not how.dry_run:
@@ -101,7 +100,12 @@ def _train(sweep: Sweep, how: Launch) -> ExperimentFolder:
 
 
 def _run_tune(
-    sweep: Sweep, folder: ExperimentFolder, queue: Any, trials: int, progress: Progress, verbosity: int
+    sweep: Sweep,
+    folder: ExperimentFolder,
+    queue: Any,
+    trials: int,
+    progress: Progress,
+    verbosity: int,
 ) -> None:
     class OnInterrupt(tune.Stopper):
         def __call__(self, trial_id: str, result: Any) -> bool:

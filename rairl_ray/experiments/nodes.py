@@ -39,7 +39,9 @@ def check_shared(storage: Path) -> None:
     probe = ray.remote(num_cpus=0)(lambda: token.exists())
     try:
         asked = [
-            probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)).remote()
+            probe.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False)
+            ).remote()
             for node in nodes
         ]
         seen = ray.get(asked, timeout=_PROBE_SECONDS)

@@ -47,8 +47,14 @@ class Run:
     @property
     def run_id(self) -> str:
         task = re.sub(r"[^\w-]+", "-", re.split("[:/]", self.env_name)[-1])[:40]
-        q = f"q{self.settings.q:g}".replace(".", "p")
-        return f"{self.method.name}_{task}_{q}_seed{self.settings.seed}_{digest(self.identity)[:8]}"
+        settings = self.settings
+        q = f"q{settings.q:.3g}".replace(".", "p")
+        omega = (
+            q if settings.regularizer == "tsallis" else re.split(r"\W", settings.regularizer)[-1]
+        )
+        model = "_dbm" if settings.reward_model == "dbm" else ""
+        parts = (self.method.name + model, task, omega, f"seed{settings.seed}")
+        return "_".join([*parts, digest(self.identity)[:8]])
 
     @property
     def shape(self) -> str:
@@ -113,7 +119,9 @@ class Planner:
         name = os.fspath(demos).replace("{env}", env)
         return name if name in bundled_demos() else str(self._folder / Path(name).expanduser())
 
-    def _read_demos(self, settings: Settings, facts: EnvFacts, task: str) -> tuple[Demonstrations, str]:
+    def _read_demos(
+        self, settings: Settings, facts: EnvFacts, task: str
+    ) -> tuple[Demonstrations, str]:
         options = settings.model_dump(include=set(Reading.model_fields))
         key = digest([task, repr(settings.demos), options])
         if key not in self._demos:

@@ -108,7 +108,9 @@ class Playback:
             frames[0].save(temporary, "GIF", save_all=True, **more)
 
     def _player(self, stream: Stream, **options: Any) -> Player:
-        player = Player(partial(make_env, self._env, self._env_config | options), [self._seed], stream)
+        player = Player(
+            partial(make_env, self._env, self._env_config | options), [self._seed], stream
+        )
         self.policy.pack.spaces.check_same(player.spaces, "policy")
         return player
 

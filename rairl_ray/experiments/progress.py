@@ -14,7 +14,9 @@ _BAR = "{desc} {percentage:3.0f}%|{bar}| {n:,}/{total:,} steps{postfix}, {remain
 
 
 class Progress(tune.Callback):
-    def __init__(self, folder: ExperimentFolder, total_steps: int | None, wandb: WandbLogger) -> None:
+    def __init__(
+        self, folder: ExperimentFolder, total_steps: int | None, wandb: WandbLogger
+    ) -> None:
         self._folder, self._wandb = folder, wandb
         self._steps: dict[str, int] = {}
         self._latest: dict[str, dict[str, Any]] = {}
@@ -29,20 +31,19 @@ class Progress(tune.Callback):
             postfix="starting",
         )
 
-    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any) -> None:
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
+    ) -> None:
         for run_id, cause in result["failures"].items():
             self._set_status(run_id, "failed", cause=cause, traceback=result.get("traceback"))
         for run_id, row in result.get("rows", {}).items():
-            status = "finished" if result["done"] else "running"
+            status = "finished" if result["reached_stop"] else "running"
             self._set_status(run_id, status, node=result["node_ip"])
             self._steps[run_id], self._latest[run_id] = result["env_steps"], row
             self._wandb.update(run_id)
         self._show()
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        # A scheduler that ends a trial does not pass on its last result.
-        if "failures" in trial.last_result and not trial.last_result["done"]:
-            self.on_trial_result(iteration, trials, trial, trial.last_result)
         for run_id in trial.config["job"].run_ids:
             if self._status.get(run_id) in (None, "running") and not self.interrupted:
                 self._set_status(run_id, "stopped")
@@ -51,7 +52,9 @@ class Progress(tune.Callback):
         error = trial.get_pickled_error() or trial.get_error()
         cause = describe(getattr(error, "cause", None) or error).strip().splitlines()[0]
         for run_id in trial.config["job"].run_ids:
-            self._set_status(run_id, "failed", cause=f"Its process failed on every attempt. {cause}")
+            self._set_status(
+                run_id, "failed", cause=f"Its process failed on every attempt. {cause}"
+            )
 
     def close(self) -> None:
         for run_id, status in list(self._status.items()):

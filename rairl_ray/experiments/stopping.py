@@ -30,7 +30,11 @@ def parse_stop(given: Mapping[str, Any]) -> Stop:
         if name not in _MEASURES:
             hint = did_you_mean(str(name), _MEASURES) or f" Use {', '.join(_MEASURES)}."
             raise InputError(f"Cannot stop on '{name}'.{hint}")
-        if isinstance(limit, bool) or not isinstance(limit, int | float) or not math.isfinite(limit):
+        if (
+            isinstance(limit, bool)
+            or not isinstance(limit, int | float)
+            or not math.isfinite(limit)
+        ):
             raise InputError(f"The stop '{name}' must be a number, not {limit!r}.")
         if limit <= 0 and _MEASURES[name] in ("env_steps", "training_iteration"):
             raise InputError(f"The stop '{name}' must be greater than 0.")

@@ -83,7 +83,9 @@ class Sweep:
         if any(len(pack) > 1 for pack in packs) and not self._packed:
             raise InputError("These runs train in packs, so they can only stop on a step count.")
         infos = {run.path.name: run.info() for run in folder.runs()}
-        left = [p for p in packs if any(infos[i]["status"] not in ("finished", "stopped") for i in p)]
+        left = [
+            p for p in packs if any(infos[i]["status"] not in ("finished", "stopped") for i in p)
+        ]
         steps = self._steps(self.runs[0])
         if not self.adaptive:
             runs = {run.run_id: run for run in self.runs}
@@ -119,6 +121,10 @@ class Sweep:
 
     def _check(self) -> None:
         experiment = self.experiment
+        if "://" in experiment.storage_path:
+            raise InputError(
+                f"Results go to a local or mounted folder, not {experiment.storage_path}."
+            )
         if experiment.restore and self.runs[1:]:
             raise InputError("--restore starts one run from a checkpoint. A sweep takes --resume.")
         spaces = search_spaces(experiment)
@@ -127,7 +133,9 @@ class Sweep:
         ranked_by = experiment.metric if self.scheduler or self.adaptive else None
         scoreless = any(not run.demos or run.demos.mean_return is None for run in self.runs)
         if scoreless and "score" in (*self.stop, ranked_by):
-            raise InputError("A score needs demonstrations with rewards. Use 'eval_return' instead.")
+            raise InputError(
+                "A score needs demonstrations with rewards. Use 'eval_return' instead."
+            )
 
     def _find_folder(self, resume: str | None) -> ExperimentFolder | None:
         if resume is None:
@@ -142,7 +150,9 @@ class Sweep:
         return folder
 
     def _packs(self, resources: Resources) -> list[list[Run]]:
-        return packing.make_packs(self.runs, resources) if self._packed else [[r] for r in self.runs]
+        return (
+            packing.make_packs(self.runs, resources) if self._packed else [[r] for r in self.runs]
+        )
 
     def _steps(self, run: Run) -> int:
         planned = stopping.planned_steps(self.stop, run.settings.min_sample_timesteps_per_iteration)

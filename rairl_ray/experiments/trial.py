@@ -105,6 +105,8 @@ class PackTrial(tune.Trainable):
             self._save()
         return {key: value for key, value in measures.items() if value is not None} | {
             "done": done,
+            # Tune also sets "done" when a scheduler ends the trial early.
+            "reached_stop": done,
             "rows": {self._job.run_ids[m]: algorithm.latest[m] for m in self._living()},
             "failures": self._failures(),
         }

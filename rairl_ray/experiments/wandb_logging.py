@@ -32,6 +32,7 @@ class WandbLogger:
             self.mode = "offline"
         self._open: dict[str, tuple[Any, int]] = {}
         self._closed: set[str] = set()
+        self._closing = False
         self._queue: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
@@ -41,6 +42,7 @@ class WandbLogger:
         self._queue.put(run_id)
 
     def close(self) -> None:
+        self._closing = True
         self._queue.put(None)
         # Give up only when nothing moves.
         closed = -1
@@ -51,10 +53,10 @@ class WandbLogger:
             logger.warning("W&B does not answer. Upload the rest later with 'wandb sync'.")
 
     def _serve(self) -> None:
-        while run_id := self._queue.get():
+        while (run_id := self._queue.get()) and not self._closing:
             self._guarded(run_id, last=False)
-        for run in self._folder.runs():
-            self._guarded(run.path.name, last=True)
+        for run_id in [*self._open, *(run.path.name for run in self._folder.runs())]:
+            self._guarded(run_id, last=True)
         if self._closed and self.mode != "disabled":
             import wandb
 
@@ -77,7 +79,10 @@ class WandbLogger:
         marker = folder.path / "wandb" / f"complete-{rows[-1]['env_steps'] if rows else ''}"
         if run_id not in self._open and (not rows or marker.exists()):
             return
-        run, next_step = self._open.get(run_id) or self._start(folder, info)
+        opened = self._open.get(run_id) or self._start(folder, info)
+        if opened is None:
+            return
+        run, next_step = opened
         for row in rows:
             if row["env_steps"] >= next_step:
                 known = {key: value for key, value in row.items() if value is not None}
@@ -94,7 +99,8 @@ class WandbLogger:
             del self._open[run_id]
             self._closed.add(run_id)
 
-    def _start(self, folder: RunFolder, info: dict[str, Any]) -> tuple[Any, int]:
+    def _start(self, folder: RunFolder, info: dict[str, Any]) -> tuple[Any, int] | None:
+        """None while W&B is out and other runs are still online: the rows can wait on disk."""
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
@@ -105,8 +111,12 @@ class WandbLogger:
         except wandb.Error as error:
             if self.mode == "offline":
                 raise
+            if self._open:
+                return None
             logger.warning("W&B is not reachable, so logging goes on offline. %s", describe(error))
             self.mode = "offline"
+            # W&B's service still holds the run's id from the failed start.
+            wandb.teardown()
             run = self._init(wandb, folder, info)
         run.define_metric("env_steps")
         run.define_metric("*", step_metric="env_steps")

@@ -82,7 +82,9 @@ def learned_rewards(
     return rewards, torch.maximum(model.reward(model.absorbing_score(parts)), floor)
 
 
-def with_termination(rewards: Tensor, terminated: Tensor, absorbing: Tensor, gamma: Tensor) -> Tensor:
+def with_termination(
+    rewards: Tensor, terminated: Tensor, absorbing: Tensor, gamma: Tensor
+) -> Tensor:
     """Add the value of staying in the absorbing state for ever."""
     return rewards + terminated * gamma * absorbing / (1 - gamma)
 

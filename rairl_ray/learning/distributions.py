@@ -90,16 +90,22 @@ class Categorical:
     """The softmax of logits or, for the members marked sparse, their sparsemax.
 
     Sparsemax has no gradient where it is zero, and an action that it dropped could never return.
-    So the losses hand their gradient with respect to the probabilities straight to the logits.
+    So each loss names a target distribution, and its gradient on the logits is p − target: that of
+    cross-entropy for softmax, and of the matching loss for sparsemax.
     """
 
     logits: Tensor
     probs: Tensor
+    sparse: Tensor
 
     @classmethod
     def from_outputs(cls, logits: Tensor, sparse: Tensor) -> "Categorical":
         fixed = logits.detach()
-        return cls(logits, torch.where(sparse, _sparsemax(fixed), fixed.softmax(-1)))
+        return cls(logits, torch.where(sparse, _sparsemax(fixed), fixed.softmax(-1)), sparse)
+
+    @classmethod
+    def from_probs(cls, probs: Tensor) -> "Categorical":
+        return cls(probs.log(), probs, probs.new_zeros((), dtype=torch.bool))
 
     def sample(self, noise: Tensor) -> Tensor:
         """One-hot codes, by a race of exponential clocks made from normal `noise`."""
@@ -119,17 +125,20 @@ class Categorical:
         return omega.reward(self.probs.clamp(min=_NEGLIGIBLE_PROBABILITY))
 
     def improvement_loss(self, omega: Regularizer, q: ActionValues, noise: Tensor) -> Tensor:
+        """The target is one mirror-descent step on Ω − E Q, which stays put only at the optimum.
+
+        For Shannon and for q = 2, that step lands on the greedy policy itself.
+        """
         actions = self.actions(noise)
         values = q(actions)
-        gain = values - self.reward(omega, actions)
-        gain = gain - actions.average(gain)
-        gain = torch.where(self.probs > _NEGLIGIBLE_PROBABILITY, gain, gain.relu())
-        return self._with_gradient(self.penalty(omega) - actions.average(values), -gain)
+        gain = (values - self.reward(omega, actions)) / omega.weight
+        log_probs = self.probs.clamp(min=_NEGLIGIBLE_PROBABILITY).log()
+        moved = torch.where(self.sparse, self.probs + gain / 2, log_probs + gain)
+        target = self.from_outputs(moved, self.sparse).probs
+        return self._towards(target, self.penalty(omega) - actions.average(values))
 
     def cloning_loss(self, code: Tensor) -> Tensor:
-        """Softmax's cross-entropy and sparsemax's own loss both have the gradient p − code."""
-        error = self.probs - code
-        return self._with_gradient(error.square().sum(-1, keepdim=True), error)
+        return self._towards(code, (self.probs - code).square().sum(-1, keepdim=True))
 
     def likelihood_loss(self, code: Tensor) -> Tensor:
         return self.cloning_loss(code)
@@ -137,9 +146,10 @@ class Categorical:
     def saturation(self) -> Tensor:
         return torch.zeros_like(self.probs[..., :1])
 
-    def _with_gradient(self, loss: Tensor, gradient: Tensor) -> Tensor:
-        centered = gradient - gradient.mean(-1, keepdim=True)
-        return loss + ((self.logits - self.logits.detach()) * centered).sum(-1, keepdim=True)
+    def _towards(self, target: Tensor, shown: Tensor) -> Tensor:
+        """A loss with the value `shown`."""
+        zero = self.logits - self.logits.detach()
+        return shown.detach() + (zero * (self.probs - target).detach()).sum(-1, keepdim=True)
 
 
 Distribution = Gaussian | Categorical

@@ -37,7 +37,9 @@ def divergences(policy: PackPolicy, expert: Expert, observations: np.ndarray) ->
     else:
         assert isinstance(own, Gaussian)
         parts = [part.double() for part in (own.mean, own.log_std, known.mean, known.log_std)]
-        return {name: GaussianTsallis(q).divergence(*parts).mean().item() for name, q in _QS.items()}
+        return {
+            name: GaussianTsallis(q).divergence(*parts).mean().item() for name, q in _QS.items()
+        }
     assert isinstance(own, Categorical)
     target = smoothed(probabilities.double())
     return {

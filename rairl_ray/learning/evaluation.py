@@ -46,7 +46,9 @@ class Evaluator:
         return row
 
 
-def score(episode_return: float, random_return: float | None, demo_return: float | None) -> float | None:
+def score(
+    episode_return: float, random_return: float | None, demo_return: float | None
+) -> float | None:
     """0 for random actions and 1 for the demonstrations; None where those cannot be told apart."""
     if demo_return is None or random_return is None or demo_return == random_return:
         return None

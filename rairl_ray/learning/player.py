@@ -37,7 +37,7 @@ def sampling_from(probabilities: Callable[[np.ndarray], np.ndarray]) -> Chooser:
 
     def choose(observations: np.ndarray, noise: np.ndarray) -> np.ndarray:
         probs = torch.tensor(probabilities(observations))
-        return Categorical(probs.log(), probs).sample(torch.tensor(noise)).numpy()
+        return Categorical.from_probs(probs).sample(torch.tensor(noise)).numpy()
 
     return choose
 

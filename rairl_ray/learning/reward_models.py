@@ -130,7 +130,7 @@ class DensityBased(RewardModel):
         outputs = self.networks["density"](parts["density"], batch.observations)
         density: Distribution
         if self.spaces.discrete:
-            density = Categorical(outputs, outputs.softmax(-1))
+            density = Categorical(outputs, outputs.softmax(-1), torch.zeros_like(hp.sparse))
         else:
             density = Gaussian.from_outputs(outputs, math.log(self.settings.density_min_std))
         omega = hp.regularizer(self.settings.regularizer, self.spaces.discrete)

@@ -60,7 +60,9 @@ class Update:
     def __init__(self, spaces: Spaces, settings: Settings, dtype: torch.dtype) -> None:
         self.spaces, self.settings = spaces, settings
         self.actor = Actor(spaces, settings.actor_hidden, dtype)
-        self.critics = TwinCritics(spaces, settings.critic_hidden, settings.critic_layer_norm, dtype)
+        self.critics = TwinCritics(
+            spaces, settings.critic_hidden, settings.critic_layer_norm, dtype
+        )
         kind = settings.reward_model
         self.reward_model = REWARD_MODELS[kind](spaces, settings, dtype) if kind else None
         self.metrics = [m for m in METRICS if kind or not m.startswith("discriminator")]
@@ -119,7 +121,9 @@ class Update:
         batch = batch.part(self._critic_rows)
         next_policy = self.actor(state.actor.weights, batch.next_observations, hp.sparse)
         next_actions = next_policy.actions(noise[..., self._critic_rows, :])
-        next_q = self.critics.pessimistic(state.target_critics, batch.next_observations, next_actions)
+        next_q = self.critics.pessimistic(
+            state.target_critics, batch.next_observations, next_actions
+        )
         next_penalty = next_policy.penalty(omega).clamp(max=hp.value_clip)
         next_value = next_actions.average(next_q) - next_penalty
         target = batch.rewards + hp.gamma * (1 - batch.terminated) * next_value

@@ -96,6 +96,8 @@ def _figure(arms: pd.DataFrame) -> Figure:
             axes.bar(learned.index + offset, learned, 0.27, color=color, label=model)
         for arm in exact.index[exact.isna()]:
             axes.text(arm - 0.3, 0, "−∞", ha="center", va="top", fontsize=8)
-        axes.set(title=f"{regularizer}, {expert}", xticks=exact.index, xlabel="Arm", xlim=(-0.6, 3.6))
+        axes.set(
+            title=f"{regularizer}, {expert}", xticks=exact.index, xlabel="Arm", xlim=(-0.6, 3.6)
+        )
     shared_legend(figure)
     return figure

@@ -22,12 +22,15 @@ from rairl_ray.storage.models import load_policy, load_reward
 from rairl_ray.storage.run_folder import RunFolder
 
 _ENV = "rairl/BermudaWorld-v0"
-_STEPS, _EPISODES = 30_000, 500
+_STEPS, _EPISODES = 20_000, 1000
 _CONFIG = {
     "reg_weight": 1,
     "gradient_penalty": 0,
     "actor_lr": 1e-3,
-    "reward_lr": 1e-3,
+    "reward_lr": 3e-3,
+    # With a long horizon or old replay, the policy chases stale visit counts to a single target.
+    "gamma": 0.7,
+    "replay_capacity": 2000,
     "evaluation_interval": 5,
 }
 _SHARES = ("share_left", "share_middle", "share_right")
@@ -61,7 +64,9 @@ def reproduce(request: Request) -> None:
 
 def _play(policy: PackPolicy | Chooser, seed: int) -> list[np.ndarray]:
     player = Player(partial(make_env, _ENV), [seed], Stream.PLAYBACK)
-    return [np.array(e.observations) for e in player.play(policy, _EPISODES, keep_observations=True)]
+    return [
+        np.array(e.observations) for e in player.play(policy, _EPISODES, keep_observations=True)
+    ]
 
 
 def _shares(paths: list[np.ndarray]) -> dict[str, float]:
@@ -76,7 +81,8 @@ def _measure(name: str, seed: int, run: RunFolder, paths: list[np.ndarray]) -> d
     target = smoothed(torch.tensor(_expert(visited)))
     uniform = torch.full_like(target, 1 / len(MOVES))
     relative = {
-        key.replace("divergence", "relative"): own[key] / omega.divergence(uniform, target).mean().item()
+        key.replace("divergence", "relative"): own[key]
+        / omega.divergence(uniform, target).mean().item()
         for key, omega in DISCRETE_MEASURES.items()
     }
     return {"trained_under": name, "seed": seed, **relative, **_shares(paths)}
@@ -100,7 +106,9 @@ def _reward_figure(run: RunFolder) -> Figure:
     exact = omega.reward(smoothed(torch.tensor(_expert(states)))).numpy()
     reward = load_reward(run.path)
     actions = range(len(MOVES))
-    learned = np.stack([reward(states, np.full(len(states), a), states, False) for a in actions], -1)
+    learned = np.stack(
+        [reward(states, np.full(len(states), a), states, False) for a in actions], -1
+    )
     shown = np.unique(load_demos(_ENV).observations.round(1), axis=0)
     far = np.square(states[:, None] - shown).sum(-1).min(-1) > 0.75**2
     learned += np.median((exact - learned)[~far][_expert(states[~far]) > 0.05])

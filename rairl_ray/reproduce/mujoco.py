@@ -9,11 +9,12 @@ from rairl_ray.reproduce.request import Request
 
 _ENVS = ["Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Ant-v5"]
 _STEPS = 60_000
+_CONFIG = {"actor_hidden": [128, 128], "critic_hidden": [128, 128], "evaluation_interval": 10}
 _DIVERGENCES = ["divergence_q1", "divergence_q1_5", "divergence_q2"]
 
 
 def reproduce(request: Request) -> None:
-    config = {"total_steps": request.steps or _STEPS, "evaluation_interval": 5}
+    config = _CONFIG | {"total_steps": request.steps or _STEPS}
     folder = request.train("mujoco", _ENVS, config, [{"q": q} for q in (1, 1.5, 2)])
     if not folder:
         return

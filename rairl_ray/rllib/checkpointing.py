@@ -29,7 +29,9 @@ class CheckpointedAlgorithm(PackAlgorithm):
             "env": env_name(self.config.env),
             "env_config": self.config.env_config,
             # The demonstrations are saved as they were understood, and not by their source.
-            "config": {k: v for k, v in config.items() if k not in ("demos", *Reading.model_fields)},
+            "config": {
+                k: v for k, v in config.items() if k not in ("demos", *Reading.model_fields)
+            },
             "env_steps": self.env_steps,
             "iteration": self.iteration,
             "seconds": self.seconds,
@@ -100,7 +102,9 @@ class CheckpointedAlgorithm(PackAlgorithm):
         info = read_json(folder / "state.json")
         config = cls.get_default_config()
         if info["algo"] != config.method.name:
-            raise InputError(f"{folder} is a checkpoint of {info['algo']}, not {config.method.name}.")
+            raise InputError(
+                f"{folder} is a checkpoint of {info['algo']}, not {config.method.name}."
+            )
         config.environment(env or trusted_env(info["env"]), env_config=info["env_config"])
         inputs = {key: folder / name for key, name in info["inputs"].items()}
         algorithm = cls(config.training(**info["config"] | inputs))

@@ -75,9 +75,12 @@ class PackConfig(AlgorithmConfig):
     def training(self, **settings: Any) -> Self:  # type: ignore[override]
         if "train_batch_size_per_learner" in settings:
             settings["train_batch_size"] = settings.pop("train_batch_size_per_learner")
+        # `update_from_dict` passes RLlib's own defaults for these through here.
+        theirs = {key: settings.pop(key) for key in ("model", "optimizer") if key in settings}
         self.method.check_keys(settings)
         for key, value in settings.items():
             setattr(self, key, value)
+        super().training(**theirs)
         return self
 
     def update_from_dict(self, config_dict: Mapping[str, Any]) -> Self:

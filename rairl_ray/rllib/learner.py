@@ -22,9 +22,7 @@ class PackLearner(TorchLearner):
     def compute_loss_for_module(self, **kwargs: Any) -> None:
         raise TypeError("This learner has no single loss. See rairl_ray.learning.update.")
 
-    def update(
-        self, *, training_data: Any, updates: int, **kwargs: Any
-    ) -> dict[str, np.ndarray]:
+    def update(self, *, training_data: Any, updates: int, **kwargs: Any) -> dict[str, np.ndarray]:
         """Store the rollouts in `training_data.batches`, then make `updates` updates."""
         for rollout in training_data.batches:
             self.pack.observe(rollout)

@@ -5,6 +5,7 @@ import os
 import warnings
 
 import ray
+from ray._private import ray_constants
 
 from rairl_ray.errors import InputError, describe
 
@@ -20,9 +21,13 @@ def start_ray(
         return
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # Ray's default would let any other process starve a command that the user is waiting for.
-    os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112
+    os.environ.setdefault("RAY_worker_niceness", "0")
     address = address or "local"
     local = {"num_cpus": num_cpus, "num_gpus": num_gpus, "object_store_memory": 2**29}
+    if address == "local":
+        # Ray's switch for a single machine: it then listens on loopback alone.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        ray_constants.ENABLE_RAY_CLUSTER = False
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
             ray.init(

@@ -19,7 +19,9 @@ class PolicyModule(TorchRLModule):
 
     policy: Policy
 
-    def _forward(self, batch: dict[str, Any], explore: bool = False, **kwargs: Any) -> dict[str, Any]:
+    def _forward(
+        self, batch: dict[str, Any], explore: bool = False, **kwargs: Any
+    ) -> dict[str, Any]:
         observations, pack = batch[Columns.OBS], self.policy.pack
         distribution = pack.distribution(pack.spaces.flatten(observations)[None])
         if isinstance(distribution, Gaussian):

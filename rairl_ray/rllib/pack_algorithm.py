@@ -46,7 +46,9 @@ class PackAlgorithm(Algorithm):
         player = Player(make_env, [member.seed for member in own.member_settings(discrete=True)])
         members = own.member_settings(player.spaces.discrete)
         self.settings = members[0]
-        self.demos = demos_for(self.settings, EnvFacts.of(player.env)) if own.method.imitates else None
+        self.demos = (
+            demos_for(self.settings, EnvFacts.of(player.env)) if own.method.imitates else None
+        )
         self.pack = Pack(members, player.spaces, self.demos)
         self.evaluator = Evaluator(player, self.settings)
         self.env_steps = 0
@@ -86,7 +88,9 @@ class PackAlgorithm(Algorithm):
     def sample(self) -> list[Rollout]:
         """Let every rollout worker take its steps with the newest weights."""
         policy = self.pack.policy()
-        results = sample_in_parallel(self.env_runner_group, policy, self.env_steps, self.open_episodes)
+        results = sample_in_parallel(
+            self.env_runner_group, policy, self.env_steps, self.open_episodes
+        )
         self.open_episodes = {result.runner: result.episodes for result in results}
         self._cpu_offset += sum(result.cpu_seconds for result in results)
         rollouts = [result.rollout for result in results]

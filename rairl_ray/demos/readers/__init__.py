@@ -66,9 +66,7 @@ def group(sources: list[Any]) -> list[Any]:
     """Join files that hold one role each, and the files of one RLlib recording."""
     if len(sources) < 2 or not all(isinstance(source, Path) for source in sources):
         return sources
-    by_role = {
-        role_of_file(path.stem): path for path in sources if path.suffix in (*_TEXT, ".npy")
-    }
+    by_role = {role_of_file(path.stem): path for path in sources if path.suffix in (*_TEXT, ".npy")}
     if {"observations", "actions"} <= set(by_role):
         if None in by_role or len(by_role) < len(sources):
             raise InputError(

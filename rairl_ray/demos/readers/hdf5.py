@@ -38,7 +38,9 @@ def minari_env_id(folder: Path) -> str | None:
 
 
 def _read_groups(groups: list[h5py.Group], chosen: ColumnMap) -> list[Recording]:
-    nested = [name for given in chosen.values() for name in ([given] if isinstance(given, str) else given)]
+    nested = [
+        name for given in chosen.values() for name in ([given] if isinstance(given, str) else given)
+    ]
     names = [*groups[0], *(name for name in nested if "/" in name and name in groups[0])]
     roles, budget = assign_roles(names, chosen), Budget()
     return [read_named(names, partial(_fetch, group, budget), roles) for group in groups]
@@ -48,7 +50,9 @@ def _read_d3rlpy_episodes(file: h5py.File) -> Recording:
     """d3rlpy 2 numbers each episode's arrays, and has one 'terminated' for the episode."""
     fetch, episodes = partial(_fetch, file, Budget()), []
     for number in range(int(fetch("num_episodes"))):
-        episode = {role: fetch(f"{role}_{number}") for role in ("observations", "actions", "rewards")}
+        episode = {
+            role: fetch(f"{role}_{number}") for role in ("observations", "actions", "rewards")
+        }
         episodes.append(episode | ending(len(episode["actions"]), fetch(f"terminated_{number}")))
     return Recording.of_episodes(episodes)
 

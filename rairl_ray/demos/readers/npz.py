@@ -43,13 +43,17 @@ def read_npz(path: Path, chosen: ColumnMap) -> Recording:
 def read_npy(file: IO[bytes], name: str, size: int, budget: Budget) -> Any:
     npy = np.lib.format
     first_version = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(file)
+    shape, _, dtype = (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(
+        file
+    )
     budget.spend(name, shape, dtype.itemsize)
     if dtype.hasobject:
         # Python objects take many times the room of their pickle.
         budget.spend(name, [size], 16)
         return array_or_episodes(decode_pickle(file.read(), name))
     if math.prod(shape) * dtype.itemsize != size - file.tell():
-        raise InputError(f"'{name}' is cut short or damaged: its size does not fit its shape {shape}.")
+        raise InputError(
+            f"'{name}' is cut short or damaged: its size does not fit its shape {shape}."
+        )
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)

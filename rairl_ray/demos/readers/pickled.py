@@ -13,8 +13,7 @@ import numpy as np
 from rairl_ray.errors import InputError
 
 _LITERALS = frozenset(
-    "INT BININT BININT1 BININT2 LONG LONG1 LONG4 FLOAT BINFLOAT UNICODE BINUNICODE SHORT_BINUNICODE "
-    "BINUNICODE8 BINBYTES SHORT_BINBYTES BINBYTES8 BYTEARRAY8 NONE".split()  # noqa: SIM905
+    ["INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT", "UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8", "BINBYTES", "SHORT_BINBYTES", "BINBYTES8", "BYTEARRAY8", "NONE"]
 )
 _TUPLE_SIZES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 # References let a short pickle describe a huge tree.
@@ -32,7 +31,9 @@ def decode_pickle(data: bytes, name: str) -> Any:
     try:
         return _Meaning(len(data) * _VALUES_PER_BYTE).of(_parse(data))
     except InputError as error:
-        raise InputError(f"'{name}' is a pickle that holds {error}. It is never executed.") from None
+        raise InputError(
+            f"'{name}' is a pickle that holds {error}. It is never executed."
+        ) from None
 
 
 def _parse(data: bytes) -> Any:

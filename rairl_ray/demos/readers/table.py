@@ -67,5 +67,7 @@ def split_final_observations(recording: Recording) -> Recording:
     blank = np.isnan(actions.reshape(len(actions), -1)).all(1)
     if np.array_equal(blank, np.append(ids[1:] != ids[:-1], True)):
         observations = columns.pop("observations")
-        recording.columns = map_arrays(lambda a: a[~blank], columns) | {"observations": observations}
+        recording.columns = map_arrays(lambda a: a[~blank], columns) | {
+            "observations": observations
+        }
     return recording
