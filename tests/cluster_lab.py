@@ -7,6 +7,7 @@ import os
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import psutil
 from helpers import BIN, ROOT, wait_for
@@ -39,7 +40,8 @@ _NODE = """
 ip link add eth0 type veth peer name {link} netns /proc/self/fd/9
 nsenter --net=/proc/self/fd/9 ip link set {link} master lan up
 ip addr add {address}/24 dev eth0; ip link set eth0 up
-/usr/sbin/sshd -f /dev/null -h {lab}/key -o AuthorizedKeysFile={lab}/key.pub -o StrictModes=no -o UsePAM=no
+/usr/sbin/sshd -f /dev/null -h {lab}/key -o AuthorizedKeysFile={lab}/key.pub \
+    -o StrictModes=no -o UsePAM=no
 touch /mnt/home/ready; while :; do sleep 1000; done
 """
 
@@ -48,6 +50,8 @@ def why_unavailable():
     tools = ("unshare", "nsenter", "ip", "rsync", "ssh", "/usr/sbin/sshd")
     if missing := [tool for tool in tools if not shutil.which(tool)]:
         return f"needs {', '.join(missing)}"
+    if "4294967295" not in Path("/proc/self/uid_map").read_text():
+        return "sshd needs the real root user"
     probe = subprocess.run(
         [*_ISOLATE, "ip", "link", "add", "x", "type", "bridge"], capture_output=True
     )

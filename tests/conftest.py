@@ -1,5 +1,4 @@
 import os
-import socket
 
 import pytest
 import torch
@@ -10,13 +9,6 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
     [os.path.dirname(__file__), os.environ.get("PYTHONPATH", "")]
 ).strip(os.pathsep)
 torch.set_num_threads(1)
-
-
-def pytest_sessionstart(session):
-    if {name for _, name in socket.if_nameindex()} - {"lo", "lo0"} and os.environ.get("CI"):
-        pytest.exit(
-            "In CI, run the tests through .ci/offline: Ray probes cloud metadata addresses.", 2
-        )
 
 
 @pytest.fixture(scope="module")

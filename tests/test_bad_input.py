@@ -68,7 +68,8 @@ def test_bad_yaml(text, message, tmp_path, capsys):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_yaml_as_people_save_it(encoding, tmp_path):
-    text = "a:\r\n  stop: {env_steps: 5e4}  # λ\r\n  config: {actor_lr: 1e-4, seed: 010, demo_episodes: 1:30, k: 1_000}"
+    text = "a:\r\n  stop: {env_steps: 5e4}  # λ\r\n"
+    text += "  config: {actor_lr: 1e-4, seed: 010, demo_episodes: 1:30, k: 1_000}"
     (tmp_path / "a.yaml").write_bytes(text.encode(encoding))
     (experiment,) = read_experiments(tmp_path / "a.yaml")
     assert experiment.stop == {"env_steps": 50_000}

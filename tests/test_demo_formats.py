@@ -217,7 +217,7 @@ def test_too_much_is_refused_before_it_is_allocated(tmp_path):
             archive.writestr(f"{name}.npy", header.getvalue())
             file.create_dataset(name, fields["shape"], "f4", chunks=(10, 3))
     for path in tmp_path.iterdir():
-        with pytest.raises(InputError, match="declares 1,118 GiB .* limit is 16 GiB"):
+        with pytest.raises(InputError, match=r"declares 1,118 GiB .* limit is 16 GiB"):
             load_demos(path)
 
 

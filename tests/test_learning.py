@@ -1,5 +1,6 @@
 """The learning core, without Ray."""
 
+import os
 import subprocess
 import sys
 from functools import partial
@@ -212,7 +213,7 @@ def test_the_compiled_update_matches_the_eager_one():
     fast.pack.execution = Execution(compile_after=0, bfloat16=False)
     for trainer in (eager, fast):
         trainer.train(150)
-    assert fast.pack._fast_update.__name__ == "<lambda>", "it fell back to the eager update"
+    assert fast.pack.notice is None
     for name, array in eager.pack.arrays(0).items():
         np.testing.assert_allclose(fast.pack.arrays(0)[name], array, atol=1e-4, rtol=1e-3)
 
@@ -227,18 +228,27 @@ def test_bfloat16_products_stay_close():
 
 
 @pytest.mark.parametrize(
-    ("config", "compiler", "after"),
+    ("config", "after"),
     [
-        ({"total_steps": 50_000}, sys.executable, 0),
-        ({"total_steps": 2000}, sys.executable, 4000),
-        ({}, sys.executable, 4000),
-        ({"total_steps": 50_000, "fast_path": False}, sys.executable, None),
-        ({"total_steps": 50_000}, "no-such-compiler", None),
+        ({"total_steps": 50_000}, 0),
+        ({"total_steps": 2000}, 4000),
+        ({}, 4000),
+        ({"total_steps": 50_000, "fast_path": False}, None),
     ],
 )
-def test_only_runs_that_repay_it_are_compiled(monkeypatch, config, compiler, after):
-    monkeypatch.setenv("CXX", compiler)
+def test_only_runs_that_repay_it_are_compiled(config, after):
     assert Execution.choose(METHODS["RAC"].resolve(config, False), CPU).compile_after == after
+
+
+def test_without_a_compiler_the_update_runs_eagerly_in_float32(tmp_path):
+    script = """
+from helpers import Trainer, assert_same_arrays
+wanted, eager = (Trainer("Pendulum-v1", fast_path=fast).train(100).pack for fast in (True, False))
+assert_same_arrays(wanted.arrays(0), eager.arrays(0))
+assert "needs g++" in wanted.notice
+"""
+    without = {"CXX": "no-such-compiler", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], env=os.environ | without, check=True)
 
 
 def test_the_core_imports_neither_ray_nor_wandb():

@@ -98,7 +98,8 @@ def test_the_page_opens_cleanly_in_a_browser(hostile, tmp_path):
     if not browser:
         pytest.skip("needs Chromium on the PATH")
     page = tmp_path / "alone.html"
-    probe = "<script>onload=()=>document.body.append('drawn:'+[...document.images].map(i=>i.naturalWidth>0))</script>"
+    drawn = "[...document.images].map(image => image.naturalWidth > 0)"
+    probe = f"<script>onload = () => document.body.append('drawn:' + {drawn})</script>"
     page.write_text((hostile / "report.html").read_text() + probe)
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
     flags += ["--disable-background-networking", "--disable-component-update"]

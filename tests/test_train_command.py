@@ -226,7 +226,7 @@ from helpers import tiny
 from ray import tune
 from rairl_ray import RAIRLConfig
 
-tune.register_env("short", lambda config: gym.make("Pendulum-v1", max_episode_steps=config["limit"]))
+tune.register_env("short", lambda given: gym.make("Pendulum-v1", max_episode_steps=given["limit"]))
 config = RAIRLConfig().environment("short", env_config={"limit": 30}).env_runners(num_env_runners=1)
 config.training(**tiny(demos="Pendulum-v1"))
 stop = {"training_iteration": 2}

@@ -13,6 +13,7 @@ from rairl_ray.analysis.tables import ALL_TASKS
 
 # Users' names are text, never mathematics; and PDFs keep fonts that publishers accept.
 STYLE: Any = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9}
+_BELOW: Any = "outside lower center"
 _MAX_SETTINGS = 20
 _BASELINES = (("Expert", "-", "black"), ("Cloning", "--", "dimgray"), ("Random", ":", "darkgray"))
 
@@ -27,13 +28,11 @@ def panels(
 
 
 def shared_legend(figure: Figure, columns: int = 3) -> None:
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(
-        entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
-    )
+    figure.legend(entries.values(), entries, loc=_BELOW, ncols=columns, frameon=False)
 
 
 def learning_curves(final: pd.DataFrame, rows: pd.DataFrame, measure: str | None = None) -> Figure:

@@ -17,7 +17,7 @@ def final_results(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def summarize(final: pd.DataFrame) -> pd.DataFrame:
-    """By environment and setting, then over all environments. Failed runs count where they ended."""
+    """By environment and setting, then over all tasks. Failed runs count where they ended."""
     lines = [
         _line(env, setting, runs) for (env, setting), runs in final.groupby(["env", "setting"])
     ]

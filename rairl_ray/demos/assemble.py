@@ -127,7 +127,7 @@ def _in_order(columns: Columns) -> Columns:
 def _successors(
     columns: Columns, episodes: Episodes, episode: np.ndarray, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each step's row of observations; a table of successors, its row there, and if that is valid."""
+    """Each step's observation row; a table of successors; its row there; whether that is valid."""
     observations, rows = columns["observations"], np.arange(len(episode))
     last_rows, known = episodes.last_rows, np.ones(len(episode), bool)
     if len(observations) == len(rows) + len(last_rows):

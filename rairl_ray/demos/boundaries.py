@@ -46,7 +46,7 @@ def find_episodes(
         raise InputError(
             f"It marks no episode ends in {rows:,} rows, but {env and env.name} ends an episode "
             f"after {limit}. Set 'demo_boundaries' to 'jumps' to find them from jumps in the "
-            "observations, to the length of every episode, or to a list of the episodes' first rows."
+            "observations, to every episode's length, or to a list of the episodes' first rows."
         )
 
     timed_out = _timed_out(lengths, limit)

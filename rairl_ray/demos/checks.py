@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from rairl_ray.envs.make import EnvFacts
+from rairl_ray.envs.spaces import choices
 from rairl_ray.errors import InputError
 
 # In half-widths of the box. Unclipped Gaussian policies reach about 10.
@@ -66,11 +67,10 @@ def _flatten(role: str, values: Any, space: Any) -> np.ndarray:
         return np.concatenate(flat, axis=1)
     array = finite(role, values)
     if isinstance(space, gym.spaces.Discrete) and array.size == len(array):
-        choices = _choices(role, array, space)
-        return (choices[:, None] == space.start + np.arange(space.n)).astype(np.float32)
-    if isinstance(space, gym.spaces.Box) and array.ndim > 2 and len(space.shape) > 1:
-        if array.shape[1:] != space.shape:
-            raise InputError(f"'{role}' has rows of shape {array.shape[1:]}, not {space.shape}.")
+        return (_discrete(role, array, space)[:, None] == choices(space)).astype(np.float32)
+    both_shaped = isinstance(space, gym.spaces.Box) and array.ndim > 2 and len(space.shape) > 1
+    if both_shaped and array.shape[1:] != space.shape:
+        raise InputError(f"'{role}' has rows of shape {array.shape[1:]}, not {space.shape}.")
     return array.reshape(len(array), -1)
 
 
@@ -105,7 +105,7 @@ def usable_actions(
         return actions.reshape(-1).astype(np.int64) if whole else actions.reshape(len(actions), -1)
     space = env.spaces.action
     if env.spaces.discrete and actions.size == len(actions):
-        return _choices("actions", actions, space)
+        return _discrete("actions", actions, space)
     if actions[0].size != env.spaces.action_size or (env.spaces.discrete and not _one_hot(actions)):
         raise InputError(f"'actions' has shape {actions.shape}, but {env.name} takes {space}.")
     if env.spaces.discrete:
@@ -135,9 +135,9 @@ def _one_hot(actions: np.ndarray) -> bool:
     return bool(np.isin(actions, (0, 1)).all() and (actions.sum(-1) == 1).all())
 
 
-def _choices(role: str, values: np.ndarray, space: Any) -> np.ndarray:
+def _discrete(role: str, values: np.ndarray, space: Any) -> np.ndarray:
     values = values.reshape(-1)
-    if len(odd := np.flatnonzero(~np.isin(values, space.start + np.arange(space.n)))):
+    if len(odd := np.flatnonzero(~np.isin(values, choices(space)))):
         raise InputError(
             f"'{role}' has {values[odd[0]]:g} in row {odd[0]}, which is not in {space}."
         )

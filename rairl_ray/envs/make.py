@@ -39,7 +39,7 @@ class EnvFacts:
 
 
 def make_env(env: EnvLike, env_config: Mapping[str, Any] | None = None) -> gym.Env[Any, Any]:
-    """`env` is a Gymnasium id, `module:id`, `module:Class`, `module.Class`, a class or a factory."""
+    """`env` is a Gymnasium id, `module:id`, `module:Class`, a class or a factory."""
     _route_mujoco_warnings()
     config = dict(env_config or {})
     try:

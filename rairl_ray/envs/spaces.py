@@ -98,6 +98,11 @@ class Spaces:
         return cls(_from_json(data["observation"]), _from_json(data["action"]))
 
 
+def choices(space: Any) -> np.ndarray:
+    """The values of a Discrete space."""
+    return np.arange(space.start, space.start + space.n)
+
+
 def _flattens(space: gym.Space[Any]) -> bool:
     if isinstance(space, spaces.Dict):
         return all(map(_flattens, space.values()))
@@ -112,7 +117,7 @@ def _flatten(space: Any, values: Any) -> np.ndarray:
             raise InputError(f"Expected values of shape {space.shape}, but got {array.shape}.")
         return array.reshape(*array.shape[:leading], math.prod(space.shape))
     if isinstance(space, spaces.Discrete):
-        one_hot = np.asarray(values)[..., None] == space.start + np.arange(space.n)
+        one_hot = np.asarray(values)[..., None] == choices(space)
         if not one_hot.any(-1).all():
             raise InputError(f"Got a value that is not in {space}.")
         return one_hot.astype(np.float32)

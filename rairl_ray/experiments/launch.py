@@ -37,7 +37,7 @@ _TUNE_ENVIRONMENT = {
 
 @dataclass(frozen=True)
 class Launch:
-    """`resume` continues the same runs up to any stop ("runs"), or the very same sweep ("sweep")."""
+    """`resume` continues the same "runs" up to any stop, or the very same "sweep"."""
 
     resume: Literal["runs", "sweep"] | None = None
     dry_run: bool = False
@@ -150,7 +150,7 @@ def _ray(how: Launch, num_cpus: int) -> Iterator[None]:
 
 @contextmanager
 def _interruptible(progress: Progress) -> Iterator[None]:
-    """The first Ctrl-C lets each trial finish its iteration and save. A second one does not wait."""
+    """The first Ctrl-C lets each trial finish its iteration and save. A second does not wait."""
 
     def handle(number: int, frame: Any) -> None:
         if progress.interrupted:

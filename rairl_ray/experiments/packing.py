@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from rairl_ray.experiments.planning import Run
 from rairl_ray.settings import Settings
@@ -13,15 +12,6 @@ _MAX_SMALL, _MAX_LARGE, _MAX_ON_GPU = 32, 4, 128
 _SMALL_WIDTH = 64
 # A rough model of one core on the fast path.
 _START_SECONDS, _CALL_SECONDS, _FLOPS = 25, 5e-4, 2.5e11
-
-
-def bundles(settings: Settings, rllib: Mapping[str, Any]) -> list[dict[str, float]]:
-    """A trial's resources: the learner's, then each remote runner's."""
-    learner = {"CPU": settings.num_cpus_for_main_process, "GPU": settings.num_gpus}
-    runner = {"CPU": rllib.get("num_cpus_per_env_runner", 1)}
-    for bundle, owner in ((learner, "for_main_process"), (runner, "per_env_runner")):
-        bundle.update(rllib.get(f"custom_resources_{owner}") or {})
-    return [learner, *[runner] * settings.num_env_runners]
 
 
 def make_packs(runs: Sequence[Run], resources: Mapping[str, float]) -> list[list[Run]]:

@@ -97,7 +97,8 @@ class Playback:
         with make_env(self._env, self._env_config | {"render_mode": "rgb_array"}) as env:
             rate = env.metadata.get("render_fps", _FRAMES_PER_SECOND)
             every = max(1, round(rate / _FRAMES_PER_SECOND))
-            episode, frames = Episode(env), []
+            frames: list[Image.Image] = []
+            episode = Episode(env)
             episode.start(self._seed)
             while not episode.over and len(frames) < _MAX_FRAMES:
                 if len(episode.actions) % every == 0:

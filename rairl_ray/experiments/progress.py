@@ -21,6 +21,7 @@ class Progress(tune.Callback):
         self._steps: dict[str, int] = {}
         self._latest: dict[str, dict[str, Any]] = {}
         self._status: dict[str, str] = {}
+        self._notices: set[str] = set()
         self.interrupted = False
         self._bar = tqdm(
             desc=folder.path.name,
@@ -41,6 +42,9 @@ class Progress(tune.Callback):
             self._set_status(run_id, status, node=result["node_ip"])
             self._steps[run_id], self._latest[run_id] = result["env_steps"], row
             self._wandb.update(run_id)
+        if (notice := result.get("notice")) and notice not in self._notices:
+            self._notices.add(notice)
+            self._bar.write(notice, file=sys.stderr)
         self._show()
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:

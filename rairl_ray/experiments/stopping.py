@@ -6,7 +6,8 @@ from typing import Any
 
 from rairl_ray.errors import InputError, did_you_mean
 
-DEFAULT_STEPS = 100_000
+Stop = dict[str, float]
+_DEFAULT: Stop = {"env_steps": 100_000}
 # Each name that `stop` takes, and the measure that it means.
 _MEASURES = {
     "num_env_steps_sampled_lifetime": "env_steps",
@@ -21,11 +22,10 @@ _MEASURES = {
     "evaluation/env_runners/episode_return_mean": "eval_return",
     "env_runners/episode_return_mean": "train_return",
 }
-Stop = dict[str, float]
 
 
 def parse_stop(given: Mapping[str, Any]) -> Stop:
-    stop = {}
+    stop: Stop = {}
     for name, limit in given.items():
         if name not in _MEASURES:
             hint = did_you_mean(str(name), _MEASURES) or f" Use {', '.join(_MEASURES)}."
@@ -39,7 +39,7 @@ def parse_stop(given: Mapping[str, Any]) -> Stop:
         if limit <= 0 and _MEASURES[name] in ("env_steps", "training_iteration"):
             raise InputError(f"The stop '{name}' must be greater than 0.")
         stop[_MEASURES[name]] = limit
-    return stop or {"env_steps": DEFAULT_STEPS}
+    return stop or dict(_DEFAULT)
 
 
 def reached(stop: Stop, measures: Mapping[str, Any]) -> bool:

@@ -20,6 +20,7 @@ from rairl_ray.experiments.search import JobQueue, make_scheduler, make_searcher
 from rairl_ray.experiments.trial import Job
 from rairl_ray.experiments.variants import expand, search_spaces
 from rairl_ray.imports import import_object
+from rairl_ray.rllib.resources import bundles
 from rairl_ray.storage.run_folder import find_model_folder
 
 Resources = Mapping[str, float]
@@ -48,7 +49,7 @@ class Sweep:
 
     def bundles(self) -> list[list[dict[str, float]]]:
         by_shape = {run.shape: run for run in self.runs}
-        return [packing.bundles(run.settings, self.experiment.rllib) for run in by_shape.values()]
+        return [bundles(run.settings, self.experiment.rllib) for run in by_shape.values()]
 
     def slots(self, resources: Resources) -> int:
         return packing.slots(self.runs[0].settings, resources)
@@ -171,5 +172,5 @@ class Sweep:
             stop=self.stop,
             checkpoints=experiment.checkpoint_config,
             restore=self._restore,
-            bundles=packing.bundles(run.settings, experiment.rllib),
+            bundles=bundles(run.settings, experiment.rllib),
         )

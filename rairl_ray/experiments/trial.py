@@ -109,6 +109,7 @@ class PackTrial(tune.Trainable):
             "reached_stop": done,
             "rows": {self._job.run_ids[m]: algorithm.latest[m] for m in self._living()},
             "failures": self._failures(),
+            "notice": algorithm.pack.notice,
         }
 
     def _start(self) -> "CheckpointedAlgorithm":

@@ -1,10 +1,7 @@
-"""Compiling the update, and deciding whether that is possible and worth it."""
+"""Compiling the update, and deciding whether that is worth it."""
 
 import ctypes
-import logging
-import os
 import platform
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +11,6 @@ from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from rairl_ray.settings import Settings
-
-logger = logging.getLogger(__name__)
 
 # About where the half minute of a first compilation is repaid.
 _UPDATES_TO_REPAY = 4000
@@ -31,7 +26,7 @@ class Execution:
 
     @classmethod
     def choose(cls, settings: Settings, device: torch.device) -> "Execution":
-        if settings.fast_path is False or not shutil.which(os.environ.get("CXX", "g++")):
+        if settings.fast_path is False:
             return cls(None, bfloat16=False)
         long = settings.updates_due(settings.total_steps or 0) >= _UPDATES_TO_REPAY
         # A run that is short or of unknown length switches if it goes on.
@@ -63,11 +58,7 @@ def compile_update(update: Callable[..., Tensor], *example: Any) -> Callable[...
         return (update(*tree_unflatten(inputs, structure)),)
 
     copies = [leaf.clone() for leaf in leaves]
-    try:
-        compiled = _inductor.compile(make_fx(flat)(*copies), copies, {"compile_threads": 1})
-    except Exception as error:
-        logger.warning("Compiling failed, so the update runs eagerly: %s", error)
-        return update
+    compiled = _inductor.compile(make_fx(flat)(*copies), copies, {"compile_threads": 1})
     # Only the last argument is new at each call.
     fixed = tree_flatten(example[:-1])[0]
     return lambda *args: compiled(*fixed, *args[-1])[0]

@@ -1,5 +1,6 @@
 """The learner of a pack: runs that differ only in numbers, and train as one set of tensors."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from rairl_ray.demos import Demonstrations
 from rairl_ray.envs.spaces import Spaces
-from rairl_ray.errors import InputError
+from rairl_ray.errors import InputError, describe
 from rairl_ray.learning.adam import Optimized
 from rairl_ray.learning.cloning import clone
 from rairl_ray.learning.fast_path import Execution, compile_update, keep_freed_memory
@@ -42,6 +43,7 @@ class Pack:
         self._fast_update: Callable[..., Tensor] | None = None
         self.state = self._initial_state()
         self.updates = 0
+        self.notice: str | None = None
         self.failures: dict[int, str] = {}
 
         self.standardizer = Standardizer.identity(spaces.observation_size)
@@ -127,7 +129,7 @@ class Pack:
         self.execution, self._fast_update = Execution(**counters["execution"]), None
 
     def _tensors(self) -> dict[str, Tensor]:
-        named = {}
+        named: dict[str, Tensor] = {}
         for name, value in self.state._asdict().items():
             if isinstance(value, Optimized):
                 named |= {f"{name}.{part}": tensor for part, tensor in value._asdict().items()}
@@ -213,7 +215,16 @@ class Pack:
         if self._fast_update is None:
             dtype = torch.bfloat16 if self.execution.bfloat16 else torch.float32
             update = Update(self.spaces, self.settings, dtype)
-            self._fast_update = compile_update(update, self.state, self.hp, draw)
+            try:
+                self._fast_update = compile_update(update, self.state, self.hp, draw)
+            except Exception as error:
+                cause = describe(error).splitlines()[0]
+                self.notice = (
+                    f"Training is slower: compiling needs g++ and Python's headers. {cause}"
+                )
+                logging.getLogger(__name__).warning(self.notice)
+                self.execution = Execution(compile_after=None, bfloat16=False)
+                return self.eager_update
         return self._fast_update
 
     def _note_failures(self, metrics: np.ndarray) -> None:

@@ -1,6 +1,6 @@
 """RAIRL, the actor-critic inside it, and the baselines."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from ray import tune
 
@@ -38,10 +38,10 @@ class BCConfig(_NamedConfig):
 class RAIRL(CheckpointedAlgorithm):
     """Regularized adversarial inverse RL: a policy and a reward from demonstrations."""
 
-    config_class: Any = RAIRLConfig
+    config_class: ClassVar[type[PackConfig]] = RAIRLConfig
 
     def training_step(self) -> None:
-        """Sample in parallel; then, for each step taken, a discriminator and an actor-critic step."""
+        """Sample in parallel, then make a discriminator and an actor-critic update per step."""
         self.learn(self.sample())
 
 

@@ -72,7 +72,7 @@ class PackConfig(AlgorithmConfig):
             value = value if _is_search_space(value) else _Shared(value)
         super().__setattr__(key, value)
 
-    def training(self, **settings: Any) -> Self:  # type: ignore[override]
+    def training(self, **settings: Any) -> Self:
         if "train_batch_size_per_learner" in settings:
             settings["train_batch_size"] = settings.pop("train_batch_size_per_learner")
         # `update_from_dict` passes RLlib's own defaults for these through here.

@@ -24,7 +24,7 @@ def resolve_env(env: EnvLike | None) -> EnvLike:
     def registered(config: dict[str, Any]) -> gym.Env[Any, Any]:
         from ray.rllib.env.env_context import EnvContext
 
-        return creator(EnvContext(config, worker_index=0))  # type: ignore[no-any-return]
+        return creator(EnvContext(config, worker_index=0))
 
     registered.__module__, registered.__qualname__ = "tune.register_env", env
     return registered

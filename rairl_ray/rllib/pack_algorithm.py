@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core import ALL_MODULES, DEFAULT_MODULE_ID
 from ray.rllib.utils import metrics as keys
@@ -23,6 +24,7 @@ from rairl_ray.rllib.config import PackConfig
 from rairl_ray.rllib.env_factory import env_factory
 from rairl_ray.rllib.local_ray import start_ray
 from rairl_ray.rllib.module import PolicyModule
+from rairl_ray.rllib.resources import bundles
 from rairl_ray.rllib.runner import OpenEpisodes, sample_in_parallel
 
 
@@ -36,10 +38,16 @@ class PackAlgorithm(Algorithm):
     def get_default_config(cls) -> PackConfig:
         return cls.config_class(cls)
 
+    @classmethod
+    def default_resource_request(cls, config: Any) -> tune.PlacementGroupFactory:
+        own = cls._parse(config)
+        wanted = bundles(own.member_settings(discrete=True)[0], own.rllib_overrides())
+        return tune.PlacementGroupFactory(wanted, strategy=own.placement_strategy)
+
     def __init__(self, config: Any = None, **kwargs: Any) -> None:
         # Inputs are checked first, so that a mistake does not wait for Ray to start.
         self._cpu_offset = -_cpu_seconds()
-        own = config if isinstance(config, PackConfig) else self._parse(config or {})
+        own = self._parse(config or {})
         own.validate()
         add_import_paths(own.import_paths)
         make_env = env_factory(own.env, own.env_config)
@@ -140,7 +148,7 @@ class PackAlgorithm(Algorithm):
     def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
         self.prepare()
         if not self.latest or self.latest[0]["env_steps"] != self.env_steps:
-            progress = {"env_steps": self.env_steps, "updates": self.pack.updates}
+            progress: Row = {"env_steps": self.env_steps, "updates": self.pack.updates}
             if self._learner_metrics:
                 since, steps = self._started
                 progress["steps_per_second"] = (self.env_steps - steps) / (time.monotonic() - since)
@@ -171,10 +179,13 @@ class PackAlgorithm(Algorithm):
     def cpu_seconds(self, seconds: float) -> None:
         self._cpu_offset = seconds * len(self.pack.members) - _cpu_seconds()
 
-    def _parse(self, config: Any) -> PackConfig:
+    @classmethod
+    def _parse(cls, config: Any) -> PackConfig:
+        if isinstance(config, PackConfig):
+            return config
         if "class" in config:
             return PackConfig.from_state(config)
-        return self.get_default_config().update_from_dict(config)
+        return cls.get_default_config().update_from_dict(config)
 
     def _learning_row(self, member: int) -> Row:
         """Means over the last iteration."""
@@ -193,7 +204,7 @@ class PackAlgorithm(Algorithm):
 
     @staticmethod
     def _get_env_id_and_creator(env_specifier: Any, config: Any) -> tuple[str, Any]:
-        """RLlib's own refuses a factory function. The runners make their environments themselves."""
+        """RLlib's own refuses a factory function. The runners make their own environments."""
         return env_name(env_specifier), None
 
 

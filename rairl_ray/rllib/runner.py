@@ -51,7 +51,7 @@ class PackRunner(EnvRunner):
             runner=self.worker_index,
         )
 
-    def sample(  # type: ignore[override]
+    def sample(
         self, *, policy: PackPolicy, position: int, episodes: OpenEpisodes | None
     ) -> Sampled | RairlError:
         started = time.process_time()
@@ -91,7 +91,7 @@ def sample_in_parallel(
 
     def sample(runner: Any) -> Sampled | RairlError:
         own = episodes.get(runner.worker_index)
-        return runner.sample(policy=policy, position=position, episodes=own)  # type: ignore[no-any-return]
+        return runner.sample(policy=policy, position=position, episodes=own)
 
     remote = set(range(1, group.num_remote_env_runners() + 1))
     done: dict[int, Sampled] = {}

@@ -40,7 +40,7 @@ class RunFolder:
         with reading(path):
             # A last line without its line break is still being written.
             lines = path.read_bytes().split(b"\n")[:-1]
-            return list(json.loads(b"[" + b",".join(filter(bytes.strip, lines)) + b"]"))
+            return list(json.loads(b"[" + b",".join(lines) + b"]"))
 
     def append_row(self, row: dict[str, Any]) -> None:
         with (self.path / _ROWS).open("a", encoding="utf-8") as file:

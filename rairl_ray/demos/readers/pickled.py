@@ -5,6 +5,7 @@ the records by which NumPy describes an array, a number or a dtype are given a m
 """
 
 import pickletools
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +13,7 @@ import numpy as np
 
 from rairl_ray.errors import InputError
 
-_LITERALS = frozenset(
-    ["INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT", "UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8", "BINBYTES", "SHORT_BINBYTES", "BINBYTES8", "BYTEARRAY8", "NONE"]
-)
+_LITERAL = re.compile(r"(SHORT_)?(BIN)?(INT|LONG|FLOAT|UNICODE|BYTES|BYTEARRAY|NONE)\d?")
 _TUPLE_SIZES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 # References let a short pickle describe a huge tree.
 _VALUES_PER_BYTE = 64
@@ -48,7 +47,7 @@ def _parse(data: bytes) -> Any:
 
     for opcode, argument, _ in pickletools.genops(data):
         match opcode.name:
-            case name if name in _LITERALS:
+            case name if _LITERAL.fullmatch(name):
                 stack.append(argument)
             case name if name in _TUPLE_SIZES:
                 stack.append(tuple(pop(_TUPLE_SIZES[name])))
@@ -103,7 +102,7 @@ class _Meaning:
     def _of_call(self, call: _Call) -> Any:
         name = call.name if isinstance(call.name, str) else "an object"
         match name.replace("._core.", ".core."), self.of(call.arguments), self.of(call.state):
-            case "numpy.dtype", [str(code), *_], [_, str(order), *_]:
+            case "numpy.dtype", [str(code), *_], [_, order, *_]:
                 return np.dtype(code).newbyteorder(order)
             case "_codecs.encode", [str(text), "latin1"], None:
                 return text.encode("latin1")

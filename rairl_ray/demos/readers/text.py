@@ -35,7 +35,7 @@ def read_text_table(path: Path, chosen: ColumnMap) -> Recording:
     frame, layout = _read(path)
     if layout.header is None and not chosen:
         raise InputError(
-            "It has no header that names its columns. If observations and actions are in two files, "
+            "It has no header that names its columns. If the actions are in another file, "
             "give both: 'demos: {observations: FILE, actions: FILE}'. Otherwise add a header, or "
             "number the columns in 'demo_columns'."
         )
