@@ -8,11 +8,16 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import torch
+
 import rairl_ray.bundled
 from rairl_ray.demos.write import write_episodes
-from rairl_ray.envs.make import make_env
+from rairl_ray.envs.make import EnvFacts, make_env
+from rairl_ray.envs.spaces import Spaces
 from rairl_ray.experiments.playback import Playback
 from rairl_ray.learning.player import Player, sampling_from
+from rairl_ray.learning.policy import PackPolicy
+from rairl_ray.learning.standardizer import Standardizer
 from rairl_ray.learning.streams import Stream
 from rairl_ray.storage.files import write_json
 from rairl_ray.storage.models import write_policy
@@ -25,14 +30,25 @@ MORE_EPISODES = {"Pendulum-v1": 25, "rairl/BermudaWorld-v0": 100}
 BANDIT_EPISODES = 10_000
 
 
+def widened(policy: PackPolicy, spaces: Spaces) -> PackPolicy:
+    """The same policy, ignoring the last observation columns if it was trained without them."""
+    width, missing = policy.hidden[0], spaces.observation_size - policy.spaces.observation_size
+    first, rest = policy.weights.tensor_split([policy.spaces.observation_size * width], -1)
+    weights = torch.cat([first, torch.zeros(1, missing * width), rest], -1)
+    identity = Standardizer.identity(spaces.observation_size)
+    return PackPolicy(spaces, policy.hidden, identity, weights, policy.sparse)
+
+
 def bundle_trained(path: str) -> None:
-    playback = Playback(path, None, None, seed=0)
-    env, policy = playback.info["env"], playback.policy.pack
+    trained = Playback(path, None, None, seed=0)
+    env = trained.info["env"]
+    policy = widened(trained.policy.pack, EnvFacts.of(env).spaces)
     std = None if policy.spaces.discrete else EXPERT_STD
     if std:
         policy.actor.set_std(policy.weights, std)
     write_policy(BUNDLED / env, policy)
     write_json(BUNDLED / env / "task.json", {"algo": "RAC", "env": env, "env_config": {}})
+    playback = Playback(str(BUNDLED / env), None, None, seed=0)
     played = playback.record(MORE_EPISODES.get(env, EPISODES), BUNDLED / env / "demos.npz", std)
     print(env, playback.summarize(played))
 

@@ -104,6 +104,29 @@ def test_remote_runners_act_with_the_newest_weights_and_their_own_seeds():
     algorithm.stop()
 
 
+def test_a_checkpoint_does_not_load_into_another_run():
+    saved = configure().build_algo().get_state()
+    for change, message in [
+        ({"demo_subsample": 9}, "other demo"),
+        ({"actor_hidden": [4]}, "not fit"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            configure(**change).build_algo().set_state(saved)
+
+
+def test_ray_is_private(local_ray):
+    from ray._raylet import AuthenticationMode, get_authentication_mode
+
+    assert get_authentication_mode() == AuthenticationMode.TOKEN
+    assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
+
+
+def test_an_infinite_bound_in_env_config_survives(tmp_path):
+    config = configure(env="Hopper-v5").environment(env_config={"healthy_z_range": [0.1, np.inf]})
+    restored = RAIRL.from_checkpoint(config.build_algo().save_to_path(tmp_path))
+    assert restored.config.env_config == {"healthy_z_range": [0.1, np.inf]}
+
+
 def test_evaluation_does_not_disturb_training():
     often, never = (configure().evaluation(evaluation_interval=n).build_algo() for n in (1, None))
     for algorithm in (often, never, often, never):

@@ -134,6 +134,7 @@ def test_storage_that_is_not_shared_is_refused(lab):
     output = lab.run(*SUBMIT, "--storage-path", "private", expect=1)
     assert f"is not shared with {ADDRESSES['worker']}" in output
     assert not list((lab.folder / "head" / "private").iterdir())
+    assert "replaces it" in lab.run(*SUBMIT, "--storage-path", "rairl-ray/tune_configs", expect=1)
 
 
 def test_a_killed_head_repeats_no_finished_run(lab):

@@ -61,6 +61,7 @@ SAVED_AS = {
     "quoted decimal commas": lambda f: f.to_csv(index=False, decimal=","),
     "tabs": lambda f: f.to_csv(index=False, sep="\t"),
     "aligned with spaces": lambda f: f.to_string(index=False),
+    "a row of units": lambda f: f.to_csv(index=False).replace("\n", f"\n{'m,' * 11}m\n", 1),
     "row names": lambda f: f.to_csv(index_label=False),
     "closing separators": lambda f: f.assign(x=None).to_csv(index=False).replace(",x", ""),
     "pandas' index": lambda f: f.to_csv(),

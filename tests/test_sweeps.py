@@ -3,7 +3,7 @@ import pytest
 import wandb_files
 from helpers import ROOT, Trainer, call, command, saved_state, write_config
 
-from rairl_ray import load_policy, load_results
+from rairl_ray import RAIRL, load_policy, load_results
 from rairl_ray.experiments.experiment import read_experiments
 from rairl_ray.experiments.packing import make_packs
 from rairl_ray.experiments.sweep import Sweep
@@ -18,7 +18,7 @@ def plan(folder, **config):
     return Sweep(read_experiments(write_config(folder, **config))[0], None)
 
 
-def test_members_are_ordinary_runs_and_one_that_diverges_fails_alone(tmp_path):
+def test_members_are_ordinary_runs_and_one_that_diverges_fails_alone(tmp_path, local_ray):
     config = write_config(tmp_path, q=grid(1, 2), critic_lr=grid(1e-3, 1e30))
     arguments = ("sweep", config, "--ray-num-cpus", 1)
     output = command("rairl", *arguments, expect=1)
@@ -40,6 +40,9 @@ def test_members_are_ordinary_runs_and_one_that_diverges_fails_alone(tmp_path):
         np.testing.assert_allclose(
             saved_state(run.path)["learner.actor.weights"], expected, atol=1e-4
         )
+
+    survivor = next(run for run in runs if run.info()["status"] == "finished")
+    assert RAIRL.from_checkpoint(survivor.path).train()["num_env_steps_sampled_lifetime"] == 300
 
     before = load_results(tmp_path)
     command("rairl", *arguments, expect=1)

@@ -29,13 +29,17 @@ walker2d-expert:
 ant-expert:
   run: RAC
   env: Ant-v5
-  stop: {eval_return: 3300, num_env_steps_sampled_lifetime: 1000000}
+  stop: {eval_return: 3600, num_env_steps_sampled_lifetime: 700000}
   config:
     <<: *locomotion
     num_envs_per_env_runner: 10
     updates_per_step: 0.33
-    reg_weight: 0.01
+    reg_weight: 0.02
     initial_std: 0.4
+    lr_decay_steps: 700000
+    evaluation_interval: 20
+    # Contact forces slow learning down. The bundled policy gets them, with weights of zero.
+    env_config: {include_cfrc_ext_in_observation: false}
 
 pendulum-expert:
   run: RAC

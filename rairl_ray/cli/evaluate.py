@@ -1,7 +1,6 @@
 """`rllib evaluate`, and `rairl record`, which also keeps the episodes."""
 
 import argparse
-import json
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -54,7 +53,9 @@ def _evaluate(args: argparse.Namespace) -> None:
         played = playback.play(args.episodes, args.steps, args.out, render=args.render)
     result = playback.summarize(played)
     if args.json:
-        print(json.dumps(result))
+        from rairl_ray.storage.files import strict_json
+
+        print(strict_json(result))
         return
     line = "Return {return_mean:.1f} ± {return_std:.1f} over {episodes} episodes.".format(**result)
     if result["score"] is not None:

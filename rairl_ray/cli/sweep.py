@@ -34,7 +34,11 @@ def _sweep(args: argparse.Namespace) -> None:
     if cluster.exists():
         path = _on_head(args.file or DEFAULT_SWEEP)
         flags |= {"address": flags["address"] or "auto", "workers": _workers(read_yaml(cluster))}
-    launch(experiments_from(path, args), Launch(resume="sweep", wait_seconds=args.wait, **flags))
+    experiments = experiments_from(path, args)
+    synced = Path(_SYNCED_CHECKOUT).expanduser().resolve()
+    if cluster.exists() and any(one.storage.is_relative_to(synced) for one in experiments):
+        raise InputError(f"Results cannot go below {synced}: every 'ray submit' replaces it.")
+    launch(experiments, Launch(resume="sweep", wait_seconds=args.wait, **flags))
 
 
 def _on_head(file: str) -> Path:

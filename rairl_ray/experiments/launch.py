@@ -12,7 +12,6 @@ from typing import Any, Literal
 
 import ray
 from ray import tune
-from ray._private.utils import get_num_cpus
 
 from rairl_ray.errors import RairlError
 from rairl_ray.experiments import nodes, summary
@@ -22,7 +21,7 @@ from rairl_ray.experiments.progress import Progress
 from rairl_ray.experiments.sweep import Sweep
 from rairl_ray.experiments.trial import PackTrial
 from rairl_ray.experiments.wandb_logging import WandbLogger
-from rairl_ray.rllib.local_ray import start_ray
+from rairl_ray.rllib.local_ray import local_cpus, start_ray
 
 _ATTEMPTS_AFTER_A_CRASH = 3
 _TUNE_ENVIRONMENT = {
@@ -55,14 +54,13 @@ def launch(experiments: list[Experiment], how: Launch) -> list[ExperimentFolder]
     for sweep in sweeps:
         for line in summary.describe_demos(sweep.runs):
             print(line, flush=True)
-    cpus = how.num_cpus or get_num_cpus()
+    cpus = how.num_cpus or local_cpus()
     if how.dry_run and not how.address:
         for sweep in sweeps:
             print(*sweep.describe({"CPU": cpus, "GPU": how.num_gpus or 0}, True), sep="\n")
         return []
-    # Rollout workers wait while the learner works, so locally they may share its cores.
     needed = max(sum(bundle["CPU"] for bundle in b) for sweep in sweeps for b in sweep.bundles())
-    with _ray(how, how.num_cpus or max(cpus, int(needed))):
+    with _ray(how, how.num_cpus or local_cpus(needed)):
         nodes.wait_for_workers(how.workers, how.wait_seconds)
         folders = []
         for sweep in sweeps:

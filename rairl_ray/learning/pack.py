@@ -108,6 +108,8 @@ class Pack:
 
     def counters(self) -> dict[str, Any]:
         return {
+            "members": len(self.members),
+            "observation_mean": self.standardizer.mean.tolist(),
             "updates": self.updates,
             "replay_added": self.replay.added,
             "execution": vars(self.execution),
@@ -119,13 +121,17 @@ class Pack:
         for name, tensor in self._tensors().items():
             if tensor.shape != saved[name].shape:
                 raise InputError(f"The checkpoint's '{name}' does not fit this config's networks.")
+        if not np.allclose(counters["observation_mean"], self.standardizer.mean):
+            raise InputError("The checkpoint was trained on other demonstrations.")
         if saved["replay"].shape[1] != min(counters["replay_added"], self.replay.capacity):
             raise InputError("The checkpoint's replay does not fit this 'replay_capacity'.")
         for name, tensor in self._tensors().items():
             tensor.copy_(saved[name])
         self.replay.restore(saved["replay"], counters["replay_added"])
         self.updates = counters["updates"]
-        self.failures = {int(member): cause for member, cause in counters["failures"].items()}
+        # A member that is restored on its own leaves its old pack's failures behind.
+        failures = counters["failures"] if counters["members"] == len(self.members) else {}
+        self.failures = {int(member): cause for member, cause in failures.items()}
         self.execution, self._fast_update = Execution(**counters["execution"]), None
 
     def _tensors(self) -> dict[str, Tensor]:

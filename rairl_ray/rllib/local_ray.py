@@ -1,13 +1,20 @@
 """Starting or joining Ray, quietly."""
 
 import logging
+import math
 import os
 import warnings
 
 import ray
 from ray._private import ray_constants
+from ray._private.utils import get_num_cpus
 
 from rairl_ray.errors import InputError, describe
+
+
+def local_cpus(needed: float = 1) -> int:
+    """This machine's cores, or more: rollout workers and their learner take turns on them."""
+    return max(int(get_num_cpus()), math.ceil(needed))
 
 
 def start_ray(
@@ -16,7 +23,7 @@ def start_ray(
     num_gpus: int | None = None,
     verbose: bool = False,
 ) -> None:
-    """Join `address`, or start a private Ray with token authentication and no usage statistics."""
+    """Join `address`, or start a private Ray without usage statistics. Its token is Ray's default."""
     if ray.is_initialized():
         return
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"

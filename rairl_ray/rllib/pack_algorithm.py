@@ -22,7 +22,7 @@ from rairl_ray.learning.policy import Policy
 from rairl_ray.learning.sampler import Rollout
 from rairl_ray.rllib.config import PackConfig
 from rairl_ray.rllib.env_factory import env_factory
-from rairl_ray.rllib.local_ray import start_ray
+from rairl_ray.rllib.local_ray import local_cpus, start_ray
 from rairl_ray.rllib.module import PolicyModule
 from rairl_ray.rllib.resources import bundles
 from rairl_ray.rllib.runner import OpenEpisodes, sample_in_parallel
@@ -65,7 +65,7 @@ class PackAlgorithm(Algorithm):
         self.open_episodes: dict[int, OpenEpisodes] = {}
         self.seconds = 0.0
         self._learner_metrics: list[dict[str, np.ndarray]] = []
-        start_ray(os.environ.get("RAY_ADDRESS"))
+        start_ray(os.environ.get("RAY_ADDRESS"), local_cpus(own.num_env_runners))
         super().__init__(config=config if isinstance(config, dict) else own, **kwargs)
 
     def setup(self, config: Any) -> None:
@@ -173,7 +173,7 @@ class PackAlgorithm(Algorithm):
     @property
     def cpu_seconds(self) -> float:
         """Each member's share, with the compiler's and the remote runners' time."""
-        return (_cpu_seconds() + self._cpu_offset) / len(self.pack.members)
+        return round((_cpu_seconds() + self._cpu_offset) / len(self.pack.members), 3)
 
     @cpu_seconds.setter
     def cpu_seconds(self, seconds: float) -> None:

@@ -48,18 +48,22 @@ def discard_partial(folder: Path) -> None:
 
 
 def plain(value: Any) -> Any:
-    """`value` as JSON can hold it. Code is kept by name; NaN and infinity become null."""
+    """`value` as JSON can hold it. Code is kept by name."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return value if isinstance(value, str | int | None) else importable_name(value)
+    return value if isinstance(value, str | int | float | None) else importable_name(value)
+
+
+def strict_json(row: Mapping[str, Any]) -> str:
+    """With null for NaN and infinity, which most JSON readers refuse."""
+    odd = {k: None for k, v in plain(row).items() if isinstance(v, float) and not math.isfinite(v)}
+    return json.dumps(plain(row) | odd)
 
 
 def write_json(path: Path, data: Mapping[str, Any]) -> None:

@@ -11,9 +11,9 @@ from rairl_ray.storage.files import (
     atomically,
     discard,
     discard_partial,
-    plain,
     read_json,
     reading,
+    strict_json,
     write_json,
 )
 
@@ -100,4 +100,4 @@ def _tune_checkpoints(folder: Path) -> list[Path]:
 
 
 def _line(row: dict[str, Any]) -> str:
-    return json.dumps(plain(row)) + "\n"
+    return strict_json(row) + "\n"

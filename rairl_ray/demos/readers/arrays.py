@@ -16,13 +16,13 @@ def read_named(names: Iterable[str], fetch: Callable[[str], Any], chosen: Column
     """Only the arrays that have a role are fetched."""
     columns: dict[str, Any] = {}
     for role, parts in assign_roles(names, chosen).items():
-        arrays = {name: fetch(name) for name in parts}
         if len(parts) == 1:
-            columns[role] = arrays[parts[0]]
+            columns[role] = fetch(parts[0])
         elif all("/" in name for name in parts) and role not in chosen:
-            columns[role] = {name.split("/", 1)[1]: array for name, array in arrays.items()}
+            columns[role] = {name.split("/", 1)[1]: fetch(name) for name in parts}
         else:
-            columns[role] = np.column_stack([a.reshape(len(a), -1) for a in arrays.values()])
+            arrays = map(fetch, parts)
+            columns[role] = np.column_stack([array.reshape(len(array), -1) for array in arrays])
     if not isinstance(columns["actions"], list):
         return Recording(columns)
     # Lists hold one array for each episode.

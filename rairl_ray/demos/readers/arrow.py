@@ -35,6 +35,7 @@ def read_parquet(path: Path, chosen: ColumnMap) -> Recording:
             return rllib.unpack_rows(column, name) if from_rllib else column
 
         recording = split_final_observations(read_named(names, fetch, chosen))
+    pa.default_memory_pool().release_unused()
     recording.actions_normalized = from_rllib
     return recording
 

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import warnings
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -13,10 +12,10 @@ import pandas as pd
 
 from rairl_ray.demos.readers.table import numbers, read_frame
 from rairl_ray.demos.recording import Budget, Recording
-from rairl_ray.demos.roles import ColumnMap
+from rairl_ray.demos.roles import WIDE_ROLES, ColumnMap, assign_roles
 from rairl_ray.errors import InputError
 
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _CHUNK_CELLS = 200, 500_000
 _WHITESPACE, _ONE_COLUMN = r"\s+", "\x1f"
 _SEPARATORS = ("\t", ";", "|", ",", _WHITESPACE, _ONE_COLUMN)
 _VALUE = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|\[[^a-df-z]*\]|nan|true|false", re.I)
@@ -30,46 +29,58 @@ class _Layout(NamedTuple):
     header: list[str] | None
     comment: str | None
 
+    @property
+    def names(self) -> list[str]:
+        return self.header or [str(number) for number in range(self.width)]
+
 
 def read_text_table(path: Path, chosen: ColumnMap) -> Recording:
-    frame, layout = _read(path)
+    layout = _layout_of(path)
     if layout.header is None and not chosen:
         raise InputError(
             "It has no header that names its columns. If the actions are in another file, "
             "give both: 'demos: {observations: FILE, actions: FILE}'. Otherwise add a header, or "
             "number the columns in 'demo_columns'."
         )
-    return read_frame(frame, chosen, layout.decimal)
+    roles = assign_roles(layout.names, chosen)
+    narrow = {name for role in WIDE_ROLES for name in roles.get(role, ())}
+    return read_frame(_read(path, layout, narrow), chosen, layout.decimal)
 
 
 def read_text_array(path: Path) -> np.ndarray:
-    frame, layout = _read(path)
+    layout = _layout_of(path)
     # pandas writes its row numbers under an empty name.
-    kept = [(name, column) for name, column in frame.items() if name and column.notna().any()]
+    kept = [(name, c) for name, c in _read(path, layout, set()).items() if name and c.notna().any()]
     return np.column_stack([numbers(column, str(name), layout.decimal) for name, column in kept])
 
 
-def _read(path: Path) -> tuple[pd.DataFrame, _Layout]:
+def _layout_of(path: Path) -> _Layout:
     Budget().spend(path.name, [path.stat().st_size], 1)
     with path.open(encoding="utf-8-sig") as file:
-        layout = _find_layout([line.strip("\n") for line in islice(file, _SAMPLE_LINES)])
-        file.seek(0)
+        return _find_layout([line.strip("\n") for line in islice(file, _SAMPLE_LINES)])
+
+
+def _read(path: Path, layout: _Layout, narrow: set[str]) -> pd.DataFrame:
+    """The columns in `narrow` become float32 as they are read, which halves the memory."""
+    chunks = []
+    with path.open(encoding="utf-8-sig") as file:
         for _ in range(layout.first_row):
             file.readline()
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            frame = pd.read_csv(
-                file,
-                sep=layout.separator,
-                decimal=layout.decimal,
-                header=None,
-                skipinitialspace=True,
-                comment=layout.comment,
-            )
-    names = layout.header or [str(number) for number in range(layout.width)]
-    frame.columns = pd.Index([*names, *[""] * frame.shape[1]][: frame.shape[1]])
-    if frame.iloc[:, 0].isna().any():
-        frame = frame.dropna(how="all")
-    return frame, layout
+        for chunk in pd.read_csv(
+            file,
+            sep=layout.separator,
+            decimal=layout.decimal,
+            header=None,
+            skipinitialspace=True,
+            comment=layout.comment,
+            chunksize=_CHUNK_CELLS // layout.width + 1,
+            low_memory=False,
+        ):
+            names = [*layout.names, *[""] * chunk.shape[1]][: chunk.shape[1]]
+            floats = [n for n in chunk.select_dtypes(float) if names[n] in narrow]
+            chunks.append(chunk.astype(dict.fromkeys(floats, np.float32)))
+    frame = pd.concat(chunks).set_axis(names, axis=1)
+    return frame.dropna(how="all") if frame.iloc[:, 0].isna().any() else frame
 
 
 def _find_layout(lines: list[str]) -> _Layout:
@@ -97,7 +108,9 @@ def _layout_under(separator: str, lines: list[str]) -> tuple[tuple[int, ...], _L
     usual = Counter(len(values[index]) for index in data).most_common(1)[0][0]
     first = next(index for index in data if 2 * len(values[index]) > usual)
     above = [_cells(line.lstrip("# "), separator) for line in lines[:first]]
-    header = next(filter(None, (_as_header(row, rows[first]) for row in reversed(above))), None)
+    fitting = filter(None, (_as_header(row, rows[first]) for row in reversed(above)))
+    # A row of units can stand between the names and the values.
+    header = max(fitting, key=lambda names: "act" in " ".join(names).lower(), default=None)
     if header is None and rows[first] == ["", *map(str, range(width - 1))]:
         header, first = rows[first], first + 1
     cells = [cell for index in data for cell in values[index] if not cell.startswith("[")]

@@ -1,0 +1,145 @@
+"""Time and memory of everything but the update, on small and large inputs.
+
+.ci/offline python benchmarks/scale.py [loading report commands sampling packs]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+BIN = Path(sys.executable).parent
+
+
+def measure(*command: object, **environment: str) -> tuple[float, float, float]:
+    """Wall seconds, CPU-seconds and the peak megabytes of a command's own process."""
+    started = time.monotonic()
+    process = subprocess.Popen(
+        list(map(str, command)), env=os.environ | environment, stdout=subprocess.DEVNULL
+    )
+    peak = 0
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        # The peak that wait4 gives would include this process's memory at the fork.
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        peak = int(status.partition("VmHWM:")[2].split()[0]) if "VmHWM" in status else peak
+        time.sleep(0.01)
+    if ended[1]:
+        sys.exit(f"{command} failed")
+    return time.monotonic() - started, ended[2].ru_utime + ended[2].ru_stime, peak / 1e3
+
+
+def show(label: str, *command: object) -> None:
+    wall, _, peak = measure(*command)
+    print(f"{label}: {wall:.2f} s, {peak:.0f} MB", flush=True)
+
+
+def loading(folder: Path) -> None:
+    import h5py
+    import pandas as pd
+
+    for rows in (1_000_000, 10_000_000):
+        rng = np.random.default_rng(0)
+        states = rng.random((rows + 1, 11), np.float32)
+        arrays = {"obs": states[:-1], "actions": rng.random((rows, 3), np.float32)}
+        arrays |= {"rewards": states[1:, 0], "dones": np.arange(rows) % 1000 == 999}
+        arrays["next_obs"] = states[1:] + arrays["dones"][:, None]
+        np.savez(folder / "d.npz", **arrays)
+        with h5py.File(folder / "d.h5", "w") as file:
+            file.update(arrays)
+        parts = [pd.DataFrame(array).add_prefix(f"{key}_") for key, array in arrays.items()]
+        table = pd.concat(parts, axis=1).rename(columns={"rewards_0": "reward", "dones_0": "done"})
+        table.to_parquet(folder / "d.parquet")
+        if rows == 1_000_000:
+            table.to_csv(folder / "d.csv", index=False)
+        size = sum(array.nbytes for array in arrays.values()) / 1e6
+        for path in sorted(folder.glob("d.*")):
+            inspect = (BIN / "rairl", "demos", "inspect", path, "--env", "Hopper-v5")
+            show(f"inspect {rows:,} transitions ({size:.0f} MB) from {path.suffix}", *inspect)
+            path.unlink()
+
+
+def report(folder: Path) -> None:
+    from rairl_ray.learning.update import METRICS
+    from rairl_ray.storage.run_folder import RunFolder
+
+    rng = np.random.default_rng(0)
+    keys = (*METRICS, "cpu_seconds", "eval_return", "score", "clone_score", "divergence_q2")
+    for number, (env, q, k, seed) in enumerate(np.ndindex(4, 5, 5, 10)):
+        run, config = RunFolder(folder / str(number)), {"q": 1 + q / 4, "k": 1 + k, "seed": seed}
+        facts = {"algo": "RAIRL", "env": f"Task{env}", "env_config": {}, "status": "finished"}
+        run.update_info(run_id=str(number), config=config, identity=config, **facts)
+        rows = [
+            dict(zip(keys, rng.random(len(keys)), strict=True), env_steps=n) for n in range(200)
+        ]
+        (run.path / "results.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    show("report on 1,000 runs of 200 evaluations", BIN / "rairl", "report", folder)
+    show("results --csv on the same", BIN / "rairl", "results", folder, "--csv")
+
+
+def commands(folder: Path) -> None:
+    rairl = BIN / "rairl"
+    show("--help", rairl, "--help")
+    show("inspect a bundled set", rairl, "demos", "inspect", "Ant-v5", "--env", "Ant-v5")
+    config = {"min_sample_timesteps_per_iteration": 50, "total_steps": 100_000}
+    train = (rairl, "train", "-e", "HalfCheetah-v5", "-c", json.dumps(config), "-n", "run")
+    for cache in ("cold", "warm"):
+        stop = ("-s", '{"env_steps": 1050}', "--storage-path", folder / cache)
+        show(f"train through its first 50 updates and exit, {cache} cache", *train, *stop)
+    show("evaluate", rairl, "evaluate", folder / "warm")
+    show("export", rairl, "export", folder / "warm", "--out", folder / "export")
+
+
+def sampling(folder: Path) -> None:
+    import torch
+
+    from rairl_ray import load_policy
+    from rairl_ray.bundled import bundled_expert
+    from rairl_ray.envs.make import make_env
+    from rairl_ray.learning.sampler import Sampler
+
+    torch.set_num_threads(1)
+    for name in ("HalfCheetah-v5", "Hopper-v5", "Ant-v5"):
+        policy, env = load_policy(bundled_expert(name)).pack, make_env(name)
+        rates = []
+        for envs in (1, 16):
+            sampler, started = Sampler(partial(make_env, name), [0], envs), time.process_time()
+            rollout = sampler.sample(policy, 8000 // envs, 0)
+            rates.append(8000 / (time.process_time() - started))
+        env.reset(seed=0)
+        actions, started = policy.spaces.decode(rollout.codes[0]), time.process_time()
+        for action in actions:
+            if any(env.step(action)[2:4]):
+                env.reset()
+        bare = 8000 / (time.process_time() - started)
+        shares = " and ".join(f"{rate / bare:.0%}" for rate in rates)
+        print(f"{name}: bare {bare:.0f} steps/s; with the policy, 1 and 16 environments: {shares}")
+
+
+def packs(folder: Path) -> None:
+    grid = {"q": {"grid_search": [1, 1.5, 2]}, "seed": {"grid_search": list(range(8))}}
+    small = {f"{name}_hidden": [16] for name in ("actor", "critic", "reward")}
+    config = json.dumps(grid | small | {"cloning_steps": 300, "evaluation_interval": 1})
+    sweep = (BIN / "rairl", "train", "-e", "rairl/DenseBandit-v0", "-c", config)
+    sweep += ("--storage-path", folder, "-s")
+    # A stop that is not only a step count gives every run a trial of its own.
+    cases = [("packed", "", "offline"), ("packed", "", "disabled")]
+    for label, more, mode in [*cases, ("a trial a run", ', "time_total_s": 1e9', "offline")]:
+        before = psutil.cpu_times()
+        wall, _, peak = measure(*sweep, f'{{"env_steps": 4000{more}}}', WANDB_MODE=mode)
+        busy = psutil.cpu_times().user - before.user
+        print(f"24 runs, {label}, W&B {mode}: {wall:.1f} s, {busy:.0f} CPU-s, driver {peak:.0f} MB")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (loading, report, commands, sampling, packs)}
+    for name in sys.argv[1:] or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/cache"
+            parts[name](Path(scratch))

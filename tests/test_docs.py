@@ -1,0 +1,69 @@
+"""The manual's examples run as they stand, and the wheel works away from the checkout."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from helpers import BIN, ROOT, write_config
+
+from rairl_ray import load_results
+from rairl_ray.learning.update import METRICS
+from rairl_ray.settings import MEMBER_KEYS, Settings
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def run(folder, *command, **environment):
+    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"} | environment
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def test_from_own_files_to_an_exported_policy(tmp_path):
+    environment, logger, *uses = blocks("own-data.md", "python")
+    (tmp_path / "slider.py").write_text(environment)
+    (tmp_path / "make_log.py").write_text(logger)
+    (tmp_path / "slider.yaml").write_text(*blocks("own-data.md", "yaml"))
+    output = run(tmp_path, "sh", "-ec", "".join(blocks("own-data.md", "sh")))
+    assert re.search(r"transitions +190\n", output)
+    run(tmp_path, sys.executable, "-c", "".join(uses))
+
+
+def test_the_python_examples(tmp_path):
+    output = run(tmp_path, sys.executable, "-c", "".join(blocks("commands.md", "python")))
+    assert float(output.split()[-1]) > 0.5
+
+
+def test_every_setting_and_metric_is_explained():
+    settings = (ROOT / "docs" / "settings.md").read_text()
+    assert [key for key in Settings.model_fields if f"`{key}`" not in settings] == []
+    assert set(re.findall(r"`(\w+)` †", settings)) == set(MEMBER_KEYS)
+    method = (ROOT / "docs" / "method.md").read_text()
+    assert [key for key in METRICS if f"`{key}`" not in method] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_wheel_is_small_and_trains_elsewhere(tmp_path):
+    run(ROOT, "hatchling", "build", "--target", "wheel", "--directory", tmp_path)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert wheel.stat().st_size < 15e6
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    site = {"PYTHONPATH": str(tmp_path / "site")}
+    where = "import rairl_ray; print(rairl_ray.__file__)"
+    assert str(tmp_path) in run(tmp_path, sys.executable, "-c", where, **site)
+    run(tmp_path, "rllib", "train", write_config(tmp_path, env="HalfCheetah-v5"), **site)
+    assert load_results(tmp_path / "results")["divergence_q1"].notna().sum() == 3
