@@ -23,7 +23,7 @@ def start_ray(
     num_gpus: int | None = None,
     verbose: bool = False,
 ) -> None:
-    """Join `address`, or start a private Ray without usage statistics. Its token is Ray's default."""
+    """Join `address`, or start a private Ray: no usage statistics, and a token by default."""
     if ray.is_initialized():
         return
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
