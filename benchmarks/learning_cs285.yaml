@@ -25,5 +25,5 @@ halfcheetah-dbm:
 
 hopper-dbm:
   env: Hopper-v4
-  stop: {env_steps: 51000}
+  stop: {env_steps: 90000}
   config: {<<: *dbm, evaluation_interval: 3}

@@ -34,16 +34,19 @@ def measure_command(algo: str, folder: str, cold: bool) -> dict[str, float]:
     process = psutil.Popen(
         [*command, "--storage-path", results], env=environment, stdout=sys.stderr
     )
-    marks, peak = {}, 0
+    marks, peak, compiler_peak = {}, 0, 0
     while process.poll() is None:
-        time.sleep(0.1)
-        cpu = memory = 0
+        time.sleep(0.2)
+        cpu = memory = compiler = 0
         with suppress(psutil.Error):
             for one in (process, *process.children(recursive=True)):
                 cpu += sum(one.cpu_times()[:4])
-                if not any(name in " ".join(one.cmdline()) for name in RAY_DAEMONS):
-                    memory += one.memory_info().rss
-            peak = max(peak, memory)
+                words = " ".join(one.cmdline())
+                if not any(name in words for name in RAY_DAEMONS):
+                    # Proportional, so that libraries which two processes share count once.
+                    size = one.memory_full_info().pss
+                    memory, compiler = memory + size, compiler + size * ("cc1plus" in words)
+            peak, compiler_peak = max(peak, memory), max(compiler_peak, compiler)
             for rows in results.glob("*/*/results.jsonl"):
                 for line in rows.read_text().split("\n")[:-1]:
                     marks.setdefault(json.loads(line)["updates"], cpu)
@@ -52,7 +55,8 @@ def measure_command(algo: str, folder: str, cold: bool) -> dict[str, float]:
     # The first row comes before compiling, and the last with the shutdown.
     (first, first_cpu), *_, (last, last_cpu) = list(marks.items())[1:-1]
     rate = (last - first) / (last_cpu - first_cpu)
-    return {"rate": rate, "peak_mb": peak / 1e6, "wall_seconds": time.monotonic() - started}
+    memory = {"peak_mb": peak / 1e6, "compiler_mb": compiler_peak / 1e6}
+    return {"rate": rate, **memory, "wall_seconds": time.monotonic() - started}
 
 
 def measure_peer(peer: str, python: str) -> float:
@@ -78,7 +82,8 @@ def main() -> None:
         ratios = ", ".join(f"{found['rate'] / rate:.1f}x {peer}" for peer, rate in peers.items())
         print(
             f"{algo} ({'first compile' if cold else 'cached'}): {found['rate']:.0f} ({ratios}); "
-            f"peak {found['peak_mb']:.0f} MB; {STEPS:,} steps in {found['wall_seconds']:.0f} s"
+            f"peak {found['peak_mb']:.0f} MB (the compiler's: {found['compiler_mb']:.0f}); "
+            f"{STEPS:,} steps in {found['wall_seconds']:.0f} s"
         )
 
 

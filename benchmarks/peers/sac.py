@@ -14,6 +14,21 @@ ENV, HIDDEN, BATCH, WARM_UP = "HalfCheetah-v5", [256, 256], 256, 1000
 def rllib():
     import ray
     from ray.rllib.algorithms.sac import SACConfig
+    from ray.rllib.algorithms.sac.sac_catalog import SACCatalog
+    from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+    from torch import cat, nn
+
+    class PlainCritic(nn.Sequential):
+        def forward(self, batch):
+            return {"encoder_out": super().forward(cat([batch["obs"], batch["actions"]], -1))}
+
+    class PlainCatalog(SACCatalog):
+        """RLlib's own critics are several times larger than 256x256, and so slower."""
+
+        def build_qf_encoder(self, framework):
+            inputs = self.observation_space.shape[0] + self.action_space.shape[0]
+            first, second = nn.Linear(inputs, HIDDEN[0]), nn.Linear(*HIDDEN)
+            return PlainCritic(first, nn.ReLU(), second, nn.ReLU())
 
     ray.init(num_cpus=1, include_dashboard=False)
     config = SACConfig().environment(ENV).env_runners(num_env_runners=0)
@@ -23,8 +38,10 @@ def rllib():
         num_steps_sampled_before_learning_starts=WARM_UP,
         replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": 100_000},
     )
-    # Its critics read their sizes from a key of their own.
-    config.rl_module(model_config={"fcnet_hiddens": HIDDEN, "head_fcnet_hiddens": []})
+    config.rl_module(
+        rl_module_spec=RLModuleSpec(catalog_class=PlainCatalog),
+        model_config={"fcnet_hiddens": HIDDEN, "head_fcnet_hiddens": []},
+    )
     algorithm = config.build_algo()
     return lambda: algorithm.train()["num_env_steps_sampled_lifetime"]
 

@@ -2,7 +2,8 @@
 
 import ctypes
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,13 @@ from rairl_ray.settings import Settings
 
 # About where the half minute of a first compilation is repaid.
 _UPDATES_TO_REPAY = 4000
+_OPTIONS = {
+    # Worker processes, and a probe of the processor in a process of its own, each import torch.
+    "compile_threads": 1,
+    "cpp.vec_isa_ok": True,
+    "size_asserts": False,
+    "alignment_asserts": False,
+}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -58,10 +66,20 @@ def compile_update(update: Callable[..., Tensor], *example: Any) -> Callable[...
         return (update(*tree_unflatten(inputs, structure)),)
 
     copies = [leaf.clone() for leaf in leaves]
-    compiled = _inductor.compile(make_fx(flat)(*copies), copies, {"compile_threads": 1})
+    compiled = _inductor.compile(make_fx(flat)(*copies), copies, dict(_OPTIONS))
     # Only the last argument is new at each call.
     fixed = tree_flatten(example[:-1])[0]
     return lambda *args: compiled(*fixed, *args[-1])[0]
+
+
+@contextmanager
+def without_denormals() -> Iterator[None]:
+    """Saturated sigmoids leave numbers too small to matter, on which a processor is slow."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def keep_freed_memory() -> None:

@@ -13,7 +13,12 @@ from rairl_ray.envs.spaces import Spaces
 from rairl_ray.errors import InputError, describe
 from rairl_ray.learning.adam import Optimized
 from rairl_ray.learning.cloning import clone
-from rairl_ray.learning.fast_path import Execution, compile_update, keep_freed_memory
+from rairl_ray.learning.fast_path import (
+    Execution,
+    compile_update,
+    keep_freed_memory,
+    without_denormals,
+)
 from rairl_ray.learning.hyperparameters import Hyperparameters
 from rairl_ray.learning.policy import PackPolicy
 from rairl_ray.learning.reward import Reward
@@ -81,6 +86,7 @@ class Pack:
                 self.failures.setdefault(int(member), f"the environment gave {name} of NaN or inf")
         self.replay.add(self._rows(*rollout[:3], rewards, rollout.terminated))
 
+    @without_denormals()
     def learn(self, updates: int) -> dict[str, np.ndarray]:
         """Make `updates` updates, and return each metric's mean for each member."""
         results = []
