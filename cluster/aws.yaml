@@ -7,7 +7,7 @@ idle_timeout_minutes: 5
 provider:
   type: aws
   region: us-east-1
-  # `ray down` and `ray submit --stop` then end the machines and their disks.
+  # `ray down` then ends the machines and their disks.
   cache_stopped_nodes: false
 
 auth:
@@ -22,6 +22,8 @@ available_node_types:
     resources: {CPU: 0}
     node_config: &machine
       InstanceType: m7a.large
+      # `ray submit --stop` ends the workers, and powers the head off.
+      InstanceInitiatedShutdownBehavior: terminate
       ImageId: UBUNTU_24_04_IMAGE_ID
       SecurityGroupIds: [SECURITY_GROUP_ID]
       BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 60}}]

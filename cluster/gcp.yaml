@@ -9,7 +9,7 @@ provider:
   project_id: PROJECT_ID
   region: us-central1
   availability_zone: us-central1-a
-  # `ray down` and `ray submit --stop` then end the machines and their disks.
+  # `ray down` then ends the machines and their disks.
   cache_stopped_nodes: false
 
 auth:

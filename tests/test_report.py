@@ -72,10 +72,13 @@ def test_a_sweep_that_is_still_running(tmp_path, capsys):
     assert load_results(tmp_path)["score"].tolist() == [0.1, 0.2]
 
 
-def test_one_run_in_two_experiments_stays_two_runs(tmp_path):
-    for score in (0.1, 0.9):
-        write_run(tmp_path, "same", [score])
+def test_one_run_in_two_experiments_stays_two_runs(tmp_path, capsys):
+    for experiment, score in (("old", 0.1), ("new", 0.9)):
+        write_run(tmp_path, "same", [score]).update_info(experiment=experiment)
     assert load_results(tmp_path)["run_id"].nunique() == 2
+    call(capsys, "report", tmp_path)
+    summary = pd.read_csv(tmp_path / "report" / "summary.csv").set_index("setting")
+    assert summary["iqm"].to_dict() == {"RAIRL experiment=new": 0.9, "RAIRL experiment=old": 0.1}
 
 
 @pytest.fixture

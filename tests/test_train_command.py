@@ -222,13 +222,20 @@ def test_a_newer_or_damaged_file_is_refused(trained, tmp_path, capsys):
 def test_a_python_config_with_its_own_environment_and_an_outage(tmp_path):
     (tmp_path / "own.py").write_text("""
 import gymnasium as gym
+import numpy as np
 from helpers import tiny
 from ray import tune
 from rairl_ray import RAIRLConfig
+from rairl_ray.regularizers import Regularizer
 
-tune.register_env("short", lambda given: gym.make("Pendulum-v1", max_episode_steps=given["limit"]))
-config = RAIRLConfig().environment("short", env_config={"limit": 30}).env_runners(num_env_runners=1)
-config.training(**tiny(demos="Pendulum-v1"))
+tune.register_env("short", lambda given: gym.make("CartPole-v1", max_episode_steps=given["limit"]))
+config = RAIRLConfig().environment("short", env_config={"limit": 5}).env_runners(num_env_runners=1)
+class Own(Regularizer):
+    def phi(self, x):
+        return 1 - x
+
+arrays = {"obs": np.eye(4), "actions": np.ones(3)}
+config.training(**tiny(demos=arrays, regularizer=Own))
 stop = {"training_iteration": 2}
 """)
     key = "0123456789abcdef" * 2 + "01234567"
@@ -240,7 +247,8 @@ stop = {"training_iteration": 2}
     folders = {"HOME": str(tmp_path), "RAY_TMPDIR": f"/tmp/rairl-test-{os.getpid()}"}
     output = command("rllib", "train", "own.py", cwd=tmp_path, env=closed_port | folders)
     (run,) = find_runs(tmp_path / "ray_results")
-    assert [row["eval_length"] for row in wandb_files.history(run.path)] == [30, 30, 30]
+    assert [row["eval_length"] for row in wandb_files.history(run.path)] == [5, 5, 5]
+    assert run.info()["config"]["demos"] == {"obs": "ndarray", "actions": "ndarray"}
     written = [
         path for root in folders.values() for path in Path(root).rglob("*") if path.is_file()
     ]

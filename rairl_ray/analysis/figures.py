@@ -1,6 +1,7 @@
 """The report's figures."""
 
 import math
+import textwrap
 from typing import Any
 
 import matplotlib
@@ -14,7 +15,7 @@ from rairl_ray.analysis.tables import ALL_TASKS
 # Users' names are text, never mathematics; and PDFs keep fonts that publishers accept.
 STYLE: Any = {"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9}
 _BELOW: Any = "outside lower center"
-_MAX_SETTINGS = 20
+_MAX_SETTINGS, _MAX_HEAT_MAPS, _WRAP = 20, 24, 45
 _BASELINES = (("Expert", "-", "black"), ("Cloning", "--", "dimgray"), ("Random", ":", "darkgray"))
 
 
@@ -27,12 +28,17 @@ def panels(
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def shared_legend(figure: Figure, columns: int = 3) -> None:
+def shared_legend(figure: Figure) -> None:
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    figure.legend(entries.values(), entries, loc=_BELOW, ncols=columns, frameon=False)
+    labels = [_wrapped(label) for label in entries]
+    # About 15 characters fit in an inch.
+    columns = max(1, int(figure.get_figwidth() * 15 // (min(max(map(len, labels)), _WRAP) + 8)))
+    lines = sum(label.count("\n") + 1 for label in labels)
+    figure.set_figheight(figure.get_figheight() + 0.2 * (lines // columns))
+    figure.legend(entries.values(), labels, loc=_BELOW, ncols=columns, frameon=False)
 
 
 def learning_curves(final: pd.DataFrame, rows: pd.DataFrame, measure: str | None = None) -> Figure:
@@ -63,10 +69,11 @@ def learning_curves(final: pd.DataFrame, rows: pd.DataFrame, measure: str | None
 def intervals(summary: pd.DataFrame) -> Figure:
     pooled = summary[summary["env"] == ALL_TASKS]
     groups = list((pooled if len(pooled) else summary).groupby("env"))
-    height = 1 + 0.25 * min(_MAX_SETTINGS, max(len(lines) for _, lines in groups))
+    height = 1 + 0.35 * min(_MAX_SETTINGS, max(len(lines) for _, lines in groups))
     figure, all_axes = panels(len(groups), 1, (7, height))
     for axes, (env, lines) in zip(all_axes, groups, strict=True):
         best = lines.nlargest(_MAX_SETTINGS, "iqm")[::-1]
+        best = best.assign(setting=best["setting"].map(_wrapped))
         axes.plot(best["iqm"], best["setting"], "o", label="IQM")
         axes.hlines(
             best["setting"], best["low"].fillna(best["iqm"]), best["high"].fillna(best["iqm"])
@@ -80,11 +87,15 @@ def intervals(summary: pd.DataFrame) -> Figure:
 def heat_maps(final: pd.DataFrame) -> Figure | None:
     """The final IQM over q and k, where a sweep has a grid of them."""
     grid = final[final["algo"] != "BC"]
-    if not 1 < grid["q"].nunique() * grid["k"].nunique() <= 144:
+    groups = [
+        (name, runs)
+        for name, runs in grid.groupby(["env", "family"])
+        if 1 < runs["q"].nunique() * runs["k"].nunique() <= 144
+    ][:_MAX_HEAT_MAPS]
+    if not groups:
         return None
-    groups = list(grid.groupby(["env", "algo"]))
     figure, all_axes = panels(len(groups))
-    for axes, ((env, algo), runs) in zip(all_axes, groups, strict=True):
+    for axes, ((env, family), runs) in zip(all_axes, groups, strict=True):
         measure = "score" if runs["score"].notna().all() else "eval_return"
         cells = runs.groupby(["k", "q"])[measure].agg(lambda v: interquartile_mean(v.to_numpy()))
         table = cells.unstack()
@@ -96,8 +107,16 @@ def heat_maps(final: pd.DataFrame) -> Figure | None:
             axes.text(column, row, text, ha="center", va="center", color=color)
         axes.set_xticks(range(table.shape[1]), [f"{q:g}" for q in table.columns])
         axes.set_yticks(range(table.shape[0]), [f"{k:g}" for k in table.index])
-        axes.set(title=f"{algo} on {env}: {measure.removeprefix('eval_')}", xlabel="q", ylabel="k")
+        axes.set(
+            title=_wrapped(f"{family} on {env}: {measure.removeprefix('eval_')}"),
+            xlabel="q",
+            ylabel="k",
+        )
     return figure
+
+
+def _wrapped(label: str) -> str:
+    return textwrap.fill(label, _WRAP, max_lines=3)
 
 
 def _colors(final: pd.DataFrame) -> dict[object, Any]:

@@ -6,13 +6,14 @@ import pandas as pd
 from rairl_ray.analysis.statistics import first_reaching, interquartile_mean, stratified_interval
 
 ALL_TASKS = "All tasks"
+_TELLING = ("q", "k", "regularizer", "reward_model", "warm_start", "demo_subsample")
 
 
 def final_results(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """Each run with its `setting`, its last evaluation, and when it reached the target score."""
     last = rows.drop_duplicates("run_id", keep="last")
     reached = first_reaching(rows)[["env_steps", "cpu_seconds"]].add_suffix("_to_target")
-    labelled = runs.assign(setting=_settings(runs))
+    labelled = runs.join(_labels(runs))
     return labelled.merge(last, on="run_id").join(reached, on="run_id")
 
 
@@ -22,8 +23,9 @@ def summarize(final: pd.DataFrame) -> pd.DataFrame:
         _line(env, setting, runs) for (env, setting), runs in final.groupby(["env", "setting"])
     ]
     scored = final[final["score"].notna()]
-    if scored["env"].nunique() > 1:
-        lines += [_line(ALL_TASKS, setting, runs) for setting, runs in scored.groupby("setting")]
+    for setting, runs in scored.groupby("setting"):
+        if runs["env"].nunique() > 1:
+            lines.append(_line(ALL_TASKS, setting, runs))
     return pd.DataFrame(lines)
 
 
@@ -52,15 +54,20 @@ def _line(env: object, setting: object, runs: pd.DataFrame) -> dict[str, object]
     return line
 
 
-def _settings(runs: pd.DataFrame) -> pd.Series:
-    """Name each run by the choices that set it apart from others on its environment."""
-    chosen = {key for keys in runs["chosen"] for key in keys.split()} | {"demo_subsample", "demos"}
-    candidates = sorted((chosen | {key for key in runs if key.startswith("demo_")}) & set(runs))
-    by_env = runs.groupby("env")
-    varied = [key for key in candidates if by_env[key].nunique().max() > 1]
-    varied.sort(key=lambda key: key != "q")
-    labels = runs["algo"].copy()
-    for key in varied:
-        values = runs[key].map(lambda v: f"{v:.3g}" if isinstance(v, float) else str(v))
-        labels += (f" {key}=" + values).where(runs[key].notna(), "")
+def _labels(runs: pd.DataFrame) -> pd.DataFrame:
+    """Name each run by as few choices as set it apart from others on its environment.
+
+    `setting` is that name, and `family` the same without q and k.
+    """
+    chosen = {key for keys in runs["chosen"] for key in keys.split()}
+    chosen |= {key for key in runs if key.startswith("demo")}
+    labels = pd.DataFrame({"setting": runs["algo"], "family": runs["algo"]})
+    order = dict.fromkeys([*_TELLING, *sorted(chosen), "experiment"])
+    for key in (key for key in order if key in (*chosen, "experiment") and key in runs):
+        # Two experiments may hold more seeds of one setting, or the same run twice.
+        peers = [runs["env"], labels["setting"], *([runs["seed"]] * (key == "experiment"))]
+        if runs[key].groupby(peers).nunique().max() > 1:
+            values = runs[key].map(lambda v: f"{v:g}" if isinstance(v, float) else str(v))
+            for name in ["setting"] if key in ("q", "k") else labels:
+                labels[name] += (f" {key}=" + values).where(runs[key].notna(), "")
     return labels

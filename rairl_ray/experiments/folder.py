@@ -64,7 +64,7 @@ class ExperimentFolder:
                 algo=run.method.name,
                 env=run.env_name,
                 env_config=run.env_config,
-                config=run.method.config_of(run.settings),
+                config=_described(run.method.config_of(run.settings)),
                 identity=run.identity,
                 inputs=self._stage_inputs(run),
                 command=sys.argv,
@@ -137,6 +137,18 @@ def create_folder(experiment: Experiment, **manifest: Any) -> ExperimentFolder:
     start = {"name": experiment.name, "id": uuid.uuid4().hex[:8], "packs": []}
     write_json(path / MANIFEST, start | manifest)
     return ExperimentFolder(path)
+
+
+def _described(config: dict[str, Any]) -> dict[str, Any]:
+    """Demonstrations that came from memory are named by their type."""
+
+    def source(demos: Any) -> Any:
+        if isinstance(demos, dict):
+            return {key: source(part) for key, part in demos.items()}
+        paths = demos if isinstance(demos, list) else [demos]
+        return demos if all(isinstance(path, str) for path in paths) else type(demos).__name__
+
+    return config | ({"demos": source(config["demos"])} if "demos" in config else {})
 
 
 def _all_but_models(folder: str, names: list[str]) -> list[str]:
