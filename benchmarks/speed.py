@@ -42,7 +42,8 @@ def main() -> None:
         ):
             rows, peak = watch_training(algo, "HalfCheetah-v5", CONFIG, STEPS, cache)
             # The first row comes before compiling.
-            span = rows.set_index("env_steps").loc[[4000, 12_000]].diff().iloc[-1]
+            counts = rows.set_index("env_steps")[["updates", "all_cpu_seconds"]]
+            span = counts.loc[12_000] - counts.loc[4000]
             rate = span["updates"] / span["all_cpu_seconds"]
             ratios = ", ".join(f"{rate / theirs:.1f}x {peer}" for peer, theirs in peers.items())
             print(f"{algo} ({state}): {rate:.0f} ({ratios}); peak {peak:.0f} MB")

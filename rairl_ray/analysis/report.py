@@ -19,7 +19,7 @@ _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <link rel="icon" href="data:,"><title>{title}</title>
 <style>
-body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 68rem; margin: auto; padding: 1rem }}
+body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 82rem; margin: auto; padding: 1rem }}
 img {{ max-width: 100% }} div {{ overflow-x: auto }} td {{ white-space: nowrap }}
 table {{ border-collapse: collapse }}
 th, td {{ border-bottom: 1px solid #ddd; padding: .25rem .6rem; text-align: left }}

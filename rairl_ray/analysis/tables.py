@@ -55,7 +55,7 @@ def _line(env: object, setting: object, runs: pd.DataFrame) -> dict[str, object]
 
 
 def _labels(runs: pd.DataFrame) -> pd.DataFrame:
-    """Name each run by as few choices as set it apart from others on its environment.
+    """Name each run by as few choices as set it apart from the others.
 
     `setting` is that name, and `family` the same without q and k.
     """
@@ -64,8 +64,11 @@ def _labels(runs: pd.DataFrame) -> pd.DataFrame:
     labels = pd.DataFrame({"setting": runs["algo"], "family": runs["algo"]})
     order = dict.fromkeys([*_TELLING, *sorted(chosen), "experiment"])
     for key in (key for key in order if key in (*chosen, "experiment") and key in runs):
-        # Two experiments may hold more seeds of one setting, or the same run twice.
-        peers = [runs["env"], labels["setting"], *([runs["seed"]] * (key == "experiment"))]
+        # Settings such as the demonstrations' path may follow the environment.
+        peers = [labels["setting"]] + ([] if key in _TELLING else [runs["env"]])
+        if key == "experiment":
+            # Two experiments may hold more seeds of one setting, or the same run twice.
+            peers.append(runs["seed"])
         if runs[key].groupby(peers).nunique().max() > 1:
             values = runs[key].map(lambda v: f"{v:g}" if isinstance(v, float) else str(v))
             for name in ["setting"] if key in ("q", "k") else labels:

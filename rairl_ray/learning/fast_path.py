@@ -1,6 +1,7 @@
 """Compiling the update, and deciding whether that is worth it."""
 
 import ctypes
+import gc
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ _OPTIONS = {
     "size_asserts": False,
     "alignment_asserts": False,
 }
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -65,6 +67,10 @@ def compile_update(update: Callable[..., Tensor], *example: Any) -> Callable[...
     def flat(*inputs: Tensor) -> tuple[Tensor]:
         return (update(*tree_unflatten(inputs, structure)),)
 
+    # The compiler is the peak of a run's memory, so first give back what set-up has freed.
+    gc.collect()
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
     copies = [leaf.clone() for leaf in leaves]
     compiled = _inductor.compile(make_fx(flat)(*copies), copies, dict(_OPTIONS))
     # Only the last argument is new at each call.
@@ -84,7 +90,6 @@ def without_denormals() -> Iterator[None]:
 
 def keep_freed_memory() -> None:
     """Stop glibc from returning each update's buffers to the system, to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+    if _GLIBC:
+        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 128 << 20)

@@ -14,7 +14,9 @@ from rairl_ray.errors import InputError, describe
 
 def local_cpus(needed: float = 1) -> int:
     """This machine's cores, or more: rollout workers and their learner take turns on them."""
-    return max(int(get_num_cpus()), math.ceil(needed))
+    # Ray counts a container's share, but not the cores that a batch system pins this process to.
+    pinned = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
+    return max(int(min(get_num_cpus(), pinned)), math.ceil(needed))
 
 
 def start_ray(
