@@ -2,8 +2,9 @@
 halfcheetah:
   run: RAIRL
   env: HalfCheetah-v5
-  stop: {num_env_steps_sampled_lifetime: 30000}
+  stop: {num_env_steps_sampled_lifetime: 40000}
   config:
     demos: HalfCheetah-v5
+    q: 2
     warm_start: false
-    evaluation_interval: 3
+    evaluation_interval: 4
