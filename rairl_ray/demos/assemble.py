@@ -30,17 +30,19 @@ def assemble(recording: Recording, env: EnvFacts | None, reading: Reading) -> De
     kept = np.flatnonzero(known | terminated)
     if not len(kept):
         raise InputError("No step in it has a known next observation.")
-    kept_observations, next_observations = observations[here[kept]], successors[there[kept]]
-    next_observations[~known[kept]] = kept_observations[~known[kept]]
+    # A file of whole transitions is used as it is, which halves the memory.
+    if successors is observations or not known.all():
+        observations, successors = observations[here[kept]], successors[there[kept]]
+        successors[~known[kept]] = observations[~known[kept]]
     returns = np.full(len(lengths), np.nan)
     if "rewards" in columns:
         returns = np.add.reduceat(columns["rewards"], episodes.last_rows - lengths + 1)
     else:
         notes.append("There are no rewards, so results show returns without a score.")
     return Demonstrations(
-        observations=kept_observations,
+        observations=observations,
         actions=columns["actions"][kept],
-        next_observations=next_observations,
+        next_observations=successors,
         terminated=terminated[kept],
         has_successor=known[kept],
         episode=episode[kept],
