@@ -222,6 +222,14 @@ def test_too_much_is_refused_before_it_is_allocated(tmp_path):
             load_demos(path)
 
 
+def test_an_hdf5_shape_without_its_data_is_refused(tmp_path):
+    with h5py.File(tmp_path / "d.h5", "w") as file:
+        for name in ("obs", "actions"):
+            file.create_dataset(name, (10**9,), "f4", chunks=(10,))
+    with pytest.raises(InputError, match="far more than the file holds"):
+        load_demos(tmp_path / "d.h5")
+
+
 def test_hdf5_cannot_read_other_files(tmp_path):
     with h5py.File(tmp_path / "d.h5", "w") as file:
         file.create_dataset("obs", (4, 1), "u1", external=[(str(Path(__file__)), 0, 4)])

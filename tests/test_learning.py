@@ -155,7 +155,13 @@ def test_the_discrete_actor_settles_at_the_greedy_policy():
         loss = policy.improvement_loss(omega, lambda _: values, torch.zeros(0))
         logits = logits - 0.1 * torch.autograd.grad(loss, logits)[0]
     torch.testing.assert_close(policy.probs, torch.tensor([[[0.7, 0.3, 0.0]]]))
-    assert policy.probs[0, 0, 2] == 0
+
+
+def test_a_sparse_policy_has_exact_zeros():
+    logits = torch.tensor([[1.0, 0.5, -1.0]] * 2)
+    sparse, dense = Categorical.from_outputs(logits, torch.tensor([[True], [False]])).probs
+    assert sparse.tolist() == [0.75, 0.25, 0]
+    assert dense.min() > 0
 
 
 def test_sampled_actions_follow_the_probabilities():

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import wandb_files
@@ -22,7 +24,7 @@ def test_members_are_ordinary_runs_and_one_that_diverges_fails_alone(tmp_path, l
     config = write_config(tmp_path, q=grid(1, 2), critic_lr=grid(1e-3, 1e30))
     arguments = ("sweep", config, "--ray-num-cpus", 1)
     output = command("rairl", *arguments, expect=1)
-    assert "4 runs in 1 trials" in output.stdout
+    assert "4 runs in 1 trial," in output.stdout
     runs = find_runs(tmp_path)
     assert len({wandb_files.of_kind(run.path, "run")[0].run_id for run in runs}) == 4
     for run in runs:
@@ -126,7 +128,7 @@ def test_demonstrations_follow_their_environment(demos, tmp_path):
 @pytest.mark.parametrize("path", sorted([*ROOT.glob("tune_configs/*.yaml")]), ids=lambda p: p.name)
 def test_every_preset_passes_a_dry_run(path, capsys, tmp_path):
     output = call(capsys, "sweep", path, "--dry-run", "--storage-path", tmp_path).out
-    assert "runs in" in output and ", about" in output
+    assert re.search(r"\d runs? in \d+ trials?, about \d", output)
     assert not list(tmp_path.iterdir())
     if path.name == "sweep.yaml":
         assert "108 runs" in output

@@ -67,8 +67,7 @@ def launch(experiments: list[Experiment], how: Launch) -> list[ExperimentFolder]
             for bundles in sweep.bundles():
                 nodes.check_fits(bundles)
             nodes.check_shared(sweep.experiment.storage)
-            if sweep.runs[1:] or how.dry_run:
-                print(*sweep.describe(ray.cluster_resources(), how.dry_run), sep="\n", flush=True)
+            print(*sweep.describe(ray.cluster_resources(), how.dry_run), sep="\n", flush=True)
             if not how.dry_run:
                 folders.append(_train(sweep, how))
     _raise_failures(folders)

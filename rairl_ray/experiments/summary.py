@@ -37,6 +37,10 @@ def describe_packs(packs: Sequence[Sequence[Run]]) -> list[str]:
     ]
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 5400:
         return f"{max(1, round(seconds / 60))} min"

@@ -57,10 +57,12 @@ class Sweep:
     def describe(self, resources: Resources, list_runs: bool) -> list[str]:
         packs = self._packs(resources)
         lines = summary.describe_packs(packs) if list_runs and not self.adaptive else []
-        line = f"{self.experiment.name}: {len(self.runs)} runs in {len(packs)} trials"
+        line = f"{self.experiment.name}: {summary.counted(len(self.runs), 'run')}"
+        line += f" in {summary.counted(len(packs), 'trial')}"
         if steps := self._steps(self.runs[0]):
             seconds = packing.estimate_seconds(packs, steps, resources)
-            line += f", about {summary.duration(seconds)} on {resources['CPU']:g} cores"
+            cores = summary.counted(int(resources["CPU"]), "core")
+            line += f", about {summary.duration(seconds)} on {cores}"
         return [*lines, f"{line}."]
 
     def open_folder(self) -> ExperimentFolder:

@@ -20,11 +20,10 @@ from rairl_ray.errors import InputError
 def read_parquet(path: Path, chosen: ColumnMap) -> Recording:
     with pq.ParquetFile(path, page_checksum_verification=True) as file:
         budget = Budget()
-        for index in range(file.num_row_groups):
-            group = file.metadata.row_group(index)
-            for column in map(group.column, range(group.num_columns)):
-                size = max(column.total_uncompressed_size, 4 * column.num_values)
-                budget.spend(column.path_in_schema, [size], 1)
+        # Not by column: asking pyarrow for a damaged column's metadata aborts the process.
+        for group in map(file.metadata.row_group, range(file.num_row_groups)):
+            size = max(group.total_byte_size, 4 * group.num_rows * group.num_columns)
+            budget.spend(path.name, [size], 1)
         names = file.schema_arrow.names
         if names == ["item"]:
             return rllib.read_episodes(file.read()["item"].to_pylist())

@@ -13,6 +13,9 @@ from rairl_ray.demos.recording import Budget, Recording, ending
 from rairl_ray.demos.roles import ColumnMap, assign_roles
 from rairl_ray.errors import InputError
 
+# Twice what gzip can do.
+_MAX_COMPRESSION = 2000
+
 
 def read_hdf5(path: Path, chosen: ColumnMap) -> Recording:
     with h5py.File(path, "r", locking=False) as file:
@@ -66,6 +69,9 @@ def _fetch(group: h5py.Group, budget: Budget, name: str) -> Any:
     if member.dtype.kind not in "biuf":
         raise InputError(f"'{name}' does not hold numbers.")
     budget.spend(name, member.shape, member.dtype.itemsize)
+    # HDF5 would spend minutes filling in the chunks of a shape that damage has inflated.
+    if member.nbytes > _MAX_COMPRESSION * member.file.id.get_filesize():
+        raise InputError(f"'{name}' has shape {member.shape}, far more than the file holds.")
     return member[()]
 
 
