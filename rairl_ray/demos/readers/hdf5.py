@@ -1,6 +1,7 @@
 """HDF5: D4RL's and d3rlpy's flat arrays, and Minari's group for each episode."""
 
 import json
+import math
 import re
 from functools import partial
 from pathlib import Path
@@ -70,7 +71,8 @@ def _fetch(group: h5py.Group, budget: Budget, name: str) -> Any:
         raise InputError(f"'{name}' does not hold numbers.")
     budget.spend(name, member.shape, member.dtype.itemsize)
     # HDF5 would spend minutes filling in the chunks of a shape that damage has inflated.
-    if member.nbytes > _MAX_COMPRESSION * member.file.id.get_filesize():
+    chunks = member.size / math.prod(member.chunks) if member.chunks else 1
+    if max(chunks, member.nbytes / _MAX_COMPRESSION) > member.file.id.get_filesize():
         raise InputError(f"'{name}' has shape {member.shape}, far more than the file holds.")
     return member[()]
 
