@@ -1,6 +1,7 @@
 """Experts and demonstrations that ship with the package, each named after its environment."""
 
 from pathlib import Path
+from typing import Any
 
 from rairl_ray.envs.make import EnvLike
 
@@ -17,5 +18,8 @@ def bundled_expert(name: object) -> Path | None:
     return demos.parent if demos and demos.with_name("policy.json").exists() else None
 
 
-def default_demos(env: EnvLike) -> str | None:
-    return env if isinstance(env, str) and env in bundled_demos() else None
+def with_bundled_defaults(given: dict[str, Any], env: EnvLike) -> dict[str, Any]:
+    """`demos` defaults to the environment's bundled set, and `expert` to a bundled set's own."""
+    demos = given.get("demos", env if isinstance(env, str) and env in bundled_demos() else None)
+    expert = {"expert": demos} if bundled_expert(demos) else {}
+    return expert | given | {"demos": demos}

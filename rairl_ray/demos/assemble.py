@@ -30,7 +30,7 @@ def assemble(recording: Recording, env: EnvFacts | None, reading: Reading) -> De
     kept = np.flatnonzero(known | terminated)
     if not len(kept):
         raise InputError("No step in it has a known next observation.")
-    # A file of whole transitions is used as it is, which halves the memory.
+    # A file of whole transitions is used as it is, which saves a copy of it.
     if successors is observations or not known.all():
         observations, successors = observations[here[kept]], successors[there[kept]]
         successors[~known[kept]] = observations[~known[kept]]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rairl_ray.bundled import bundled_demos, bundled_expert, default_demos
+from rairl_ray.bundled import bundled_demos, bundled_expert, with_bundled_defaults
 from rairl_ray.demos import Demonstrations
 from rairl_ray.demos.load import demos_for
 from rairl_ray.envs.episode import Episode
@@ -31,6 +31,7 @@ _TRIAL_STEPS = 20
 class Run:
     method: Method
     env: EnvLike
+    env_name: str
     env_config: dict[str, Any]
     settings: Settings
     demos: Demonstrations | None
@@ -39,10 +40,6 @@ class Run:
     identity: dict[str, Any]
     # The folders of the saved `expert` and `reward`, where it has them.
     models: dict[str, Path] = field(default_factory=dict)
-
-    @property
-    def env_name(self) -> str:
-        return env_name(self.env).removeprefix("tune.register_env:")
 
     @property
     def run_id(self) -> str:
@@ -86,13 +83,13 @@ class Planner:
 
         identity = {k: v for k, v in given.items() if k not in Reading.model_fields}
         if method.imitates:
-            given["demos"] = self._locate(given.get("demos", default_demos(env)), facts.name)
-            if expert := bundled_expert(given["demos"]):
-                given.setdefault("expert", expert.name)
+            if "demos" in given:
+                given["demos"] = self._locate(given["demos"], facts.name)
+            given = with_bundled_defaults(given, env)
         settings = method.resolve(given, facts.spaces.discrete)
         identity = {key: getattr(settings, key) for key in identity}
         identity |= {"run": method.name, "env": env_name(env), "env_config": env_config}
-        run = Run(method, env, env_config, settings, None, seconds_per_step, identity)
+        run = Run(method, env, facts.name, env_config, settings, None, seconds_per_step, identity)
         if method.imitates:
             run.demos, identity["demos"] = self._read_demos(settings, facts, task)
         for key, name in (("expert", "policy"), ("reward", "reward")):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
-from rairl_ray.bundled import bundled_expert, default_demos
+from rairl_ray.bundled import with_bundled_defaults
 from rairl_ray.errors import InputError, did_you_mean
 from rairl_ray.rllib.learner import PackLearner
 from rairl_ray.rllib.module import PolicyModule
@@ -122,9 +122,7 @@ class PackConfig(AlgorithmConfig):
     def member_settings(self, discrete: bool) -> list[Settings]:
         given = self.given()
         if self.method.imitates:
-            given.setdefault("demos", default_demos(self.env))
-            if expert := bundled_expert(given["demos"]):
-                given.setdefault("expert", expert.name)
+            given = with_bundled_defaults(given, self.env)
         if odd := {key for member in self.members for key in member} - set(MEMBER_KEYS):
             raise InputError(f"The members of a pack cannot differ in {', '.join(sorted(odd))}.")
         return [self.method.resolve(given | member, discrete) for member in self.members]

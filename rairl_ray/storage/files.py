@@ -62,8 +62,9 @@ def plain(value: Any) -> Any:
 
 def strict_json(row: Mapping[str, Any]) -> str:
     """With null for NaN and infinity, which most JSON readers refuse."""
-    odd = {k: None for k, v in plain(row).items() if isinstance(v, float) and not math.isfinite(v)}
-    return json.dumps(plain(row) | odd)
+    values = plain(row)
+    odd = {k: None for k, v in values.items() if isinstance(v, float) and not math.isfinite(v)}
+    return json.dumps(values | odd)
 
 
 def write_json(path: Path, data: Mapping[str, Any]) -> None:
