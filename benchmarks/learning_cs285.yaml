@@ -1,29 +1,47 @@
 # The learning figures on the CS285 demonstrations. docs/benchmarks.md says where to get them.
 #   rairl sweep benchmarks/learning_cs285.yaml --config '{"demos": "FOLDER/{env}.npz"}'
-halfcheetah-cold:
+all-data:
+  env: {grid_search: [Hopper-v4, Walker2d-v4, HalfCheetah-v4, Ant-v4]}
+  stop: {env_steps: 30000}
+  config:
+    <<: &common
+      demos: "{env}.npz"
+      seed: {grid_search: [400, 401, 402]}
+    evaluation_interval: 5
+  variants:
+    - {run: RAIRL, config: {q: {grid_search: [1, 1.5, 2]}}}
+    - {run: AIRL}
+    - {run: GAIL}
+
+# Each of these runs for twice the steps in which it should reach 0.9.
+scarce:
+  env: {grid_search: [Hopper-v4, HalfCheetah-v4]}
+  stop: {env_steps: 40000}
+  config: &scarce
+    <<: *common
+    q: {grid_search: [1, 2]}
+    demo_subsample: 20
+
+scarce-ant:
+  env: Ant-v4
+  stop: {env_steps: 80000}
+  config: {<<: *scarce, evaluation_interval: 4}
+
+scarce-walker2d:
+  env: Walker2d-v4
+  stop: {env_steps: 120000}
+  config: {<<: *scarce, evaluation_interval: 4}
+
+cold:
   env: HalfCheetah-v4
   stop: {env_steps: 20000}
   config: &cold
-    demos: "{env}.npz"
-    seed: &seeds {grid_search: [100, 101, 102]}
+    <<: *common
     q: {grid_search: [1, 2]}
     warm_start: false
+    reward_model: {grid_search: [nsm, dbm]}
 
-hopper-scarce:
+cold-hopper:
   env: Hopper-v4
-  stop: {env_steps: 36000}
-  config: {demos: "{env}.npz", seed: *seeds, demo_subsample: 20}
-
-halfcheetah-dbm:
-  env: HalfCheetah-v4
-  stop: {env_steps: 20000}
-  config: &dbm
-    <<: *cold
-    reward_model: dbm
-    actor_hidden: [128, 128]
-    critic_hidden: [128, 128]
-
-hopper-dbm:
-  env: Hopper-v4
-  stop: {env_steps: 90000}
-  config: {<<: *dbm, evaluation_interval: 3}
+  stop: {env_steps: 48000}
+  config: {<<: *cold, reward_model: dbm, evaluation_interval: 3}

@@ -141,5 +141,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (loading, report, commands, sampling, packs)}
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
-            os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/cache"
+            os.environ["XDG_CACHE_HOME"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = (
+                f"{scratch}/cache"
+            )
             parts[name](Path(scratch))

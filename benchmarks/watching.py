@@ -26,7 +26,7 @@ def watch_training(
     with tempfile.TemporaryDirectory() as folder:
         command = [Path(sys.executable).with_name("rllib"), "train", "-a", algo, "-e", env]
         command += ["-c", json.dumps(config), "-s", json.dumps({"env_steps": steps})]
-        environment = os.environ | {"TORCHINDUCTOR_CACHE_DIR": cache}
+        environment = os.environ | {"XDG_CACHE_HOME": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
         process = psutil.Popen([*command, "--storage-path", folder], env=environment, stdout=2)
         rows, peak = [], 0
         while process.poll() is None:
@@ -43,7 +43,7 @@ def watch_training(
     return pd.DataFrame(rows), peak / 1e6
 
 
-def run_peer(python: str, script: str, *arguments: object) -> list[float]:
+def run_peer(python: Path, script: str, *arguments: object) -> list[float]:
     """The numbers on its last line."""
     command = [python, Path(__file__).parent / "peers" / script, *map(str, arguments)]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}

@@ -39,6 +39,7 @@ Size = Annotated[int, Field(ge=1), _Number]
 Layers = Annotated[tuple[Annotated[Size, Field(le=8192)], ...], Field(min_length=1, max_length=16)]
 
 REGULARIZERS = ("shannon", "tsallis", "exp", "cos", "sin")
+RAIRL_REWARD_MODELS = ("nsm", "dbm")
 
 
 class _Group(BaseModel):
@@ -63,6 +64,8 @@ class _ActorCritic(_Group):
     reg_weight: Positive = 0.03
     reference_std: Positive = 0.2
     gamma: Annotated[Weight, Field(lt=1)] = 0.99
+    n_step: Annotated[Size, Field(le=20)] = 1
+    policy_average: Count = 1000
     tau: Annotated[Positive, Field(le=1)] = 0.02
     actor_lr: Positive = 3e-4
     critic_lr: Positive = 1e-3
@@ -111,9 +114,11 @@ class _Adversarial(_Group):
     absorbing_state: bool = True
     fresh_negatives: bool = False
     value_clip: Positive = 50.0
+    t_clip: Positive = 20.0
     warm_start: bool = True
     actor_delay: Count = 2000
     cloning_weight: Weight = 10.0
+    cloning_full_at: Size = 500
 
 
 class _RewardChoice(_Group):
@@ -124,6 +129,7 @@ class _RewardChoice(_Group):
 
 class _SavedReward(_Group):
     reward: str | Path | None = None
+    standardize_observations: bool = True
 
 
 class _Shaping(_Group):
@@ -190,10 +196,15 @@ MEMBER_KEYS = (
     "grad_clip",
     "gradient_penalty",
     "value_clip",
+    "t_clip",
     "actor_delay",
     "cloning_weight",
     "density_weight",
 )
+
+NETWORK_KEYS = ("actor_hidden", "critic_hidden", "reward_hidden")
+# An agent that learns from a saved reward takes these from the reward's own run.
+REWARD_TASK_KEYS = ("gamma", "regularizer", "q", "k", "reg_weight", "reference_std")
 
 
 @dataclass(frozen=True)
@@ -204,6 +215,7 @@ class Method:
     groups: tuple[type[_Group], ...]
     defaults: dict[str, Any] = field(default_factory=dict)
     discrete_defaults: dict[str, Any] = field(default_factory=dict)
+    continuous_defaults: dict[str, Any] = field(default_factory=dict)
 
     @property
     def keys(self) -> list[str]:
@@ -219,9 +231,16 @@ class Method:
 
     def fixed_defaults(self) -> dict[str, Any]:
         """Each key's default, or None where that depends on the task or on other settings."""
-        varying = {"reg_weight", "initial_std", *self.discrete_defaults}
+        varying = {"reg_weight", "initial_std", *self.discrete_defaults, *self.continuous_defaults}
+        if _SavedReward in self.groups:
+            varying |= {*REWARD_TASK_KEYS, *_QUICK}
         values = dict(Settings(**self.defaults))
         return {key: None if key in varying else values[key] for key in self.keys}
+
+    def networks_of(self, config: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+        return {
+            key: tuple(config[key]) for key in NETWORK_KEYS if key in self.keys and key in config
+        }
 
     def config_of(self, settings: Settings) -> dict[str, Any]:
         return {key: getattr(settings, key) for key in self.keys}
@@ -238,20 +257,21 @@ class Method:
         """Check `given` and fill in the defaults that suit it and the kind of action."""
         self.check_keys(given)
         given = {key: value for key, value in given.items() if value is not None}
-        defaults = self.defaults | (self.discrete_defaults if discrete else {})
+        continuous = self.continuous_defaults | (_QUICK if given.get("reward") else {})
+        defaults = self.defaults | (self.discrete_defaults if discrete else continuous)
         settings = parse(Settings, defaults | dict(given))
         _check_regularizer(settings, discrete)
         self._check_combination(settings, given)
         if settings.reward_model is None or discrete:
             return settings
         suited = {
-            "reg_weight": 0.01 * 3 ** min(max(2 * settings.q - 3, 0), 1),
+            "reg_weight": 0.005 * 10 ** min(settings.q - 1, 1),
             "initial_std": 0.2 if settings.warm_start else 0.6,
         }
         return settings.model_copy(update={k: v for k, v in suited.items() if k not in given})
 
     def _check_combination(self, settings: Settings, given: Mapping[str, Any]) -> None:
-        if given.get("reward_model", "nsm") not in ("nsm", "dbm"):
+        if given.get("reward_model", "nsm") not in RAIRL_REWARD_MODELS:
             raise InputError(
                 f"Setting 'reward_model' is {settings.reward_model!r}; use nsm or dbm."
             )
@@ -280,22 +300,41 @@ _IMITATION = (_Common, _ActorCritic, _Demonstrated, _Adversarial)
 _ADVERSARIAL = {"gamma": 0.97}
 _SMALL = {"actor_hidden": (64, 64), "critic_hidden": (64, 64), "reward_hidden": (64, 64)}
 _DISCRETE = _SMALL | {"reg_weight": 0.3, "gradient_penalty": 0.03, "fresh_negatives": True}
+# A learned reward is dense, and small networks follow it in fewer steps and a third of the time.
+_QUICK = {
+    "actor_hidden": (128, 128),
+    "critic_hidden": (128, 128),
+    "train_batch_size": 128,
+    "actor_lr": 1e-3,
+}
+_CONTINUOUS = _QUICK | {"n_step": 3, "reward_lr": 1e-3, "gradient_penalty": 1.5}
 
 METHODS = {
     method.name: method
     for method in (
         Method("RAC", (_Common, _ActorCritic, _SavedReward), {}, _SMALL),
         Method(
-            "RAIRL", (*_IMITATION, _RewardChoice), _ADVERSARIAL | {"reward_model": "nsm"}, _DISCRETE
+            "RAIRL",
+            (*_IMITATION, _RewardChoice),
+            _ADVERSARIAL | {"reward_model": "nsm"},
+            _DISCRETE,
+            _CONTINUOUS,
         ),
         Method(
             "AIRL",
             (*_IMITATION, _Shaping),
             _ADVERSARIAL | {"reward_model": "shaped"},
             _DISCRETE | {"fresh_negatives": False},
+            _CONTINUOUS,
         ),
-        Method("GAIL", _IMITATION, _ADVERSARIAL | {"reward_model": "classifier"}, _DISCRETE),
-        Method("BC", (_Common, _Demonstrated), {"initial_std": 0.2}, _SMALL),
+        Method(
+            "GAIL",
+            _IMITATION,
+            _ADVERSARIAL | {"reward_model": "classifier"},
+            _DISCRETE,
+            _CONTINUOUS,
+        ),
+        Method("BC", (_Common, _Demonstrated), {"initial_std": 0.2}, _SMALL, _QUICK),
     )
 }
 

@@ -45,7 +45,10 @@ def test_training_reports_rllibs_keys_and_saves_what_it_learned(algo, env, tmp_p
     np.testing.assert_array_equal(outputs["actions"], load_policy(path, seed=0).act(obs))
     if algo != "RAC":
         batch = (obs, demos.actions[:9], demos.next_observations[:9], np.arange(9) % 2 == 0)
-        np.testing.assert_array_equal(load_reward(path)(*batch), algorithm.pack.reward(0)(*batch))
+        own, reusable = algorithm.pack.reward(0), algorithm.reusable_rewards()[0]
+        assert (reusable is None) == (algorithm.config.method.name != "RAIRL")
+        np.testing.assert_array_equal(load_reward(path, discriminator=True)(*batch), own(*batch))
+        np.testing.assert_array_equal(load_reward(path)(*batch), (reusable or own)(*batch))
 
 
 def test_cloning_alone_balances_the_pole():
@@ -179,7 +182,7 @@ def test_rac_learns_from_a_saved_reward_alone(tmp_path):
     teacher.train()
     path = teacher.save_to_path(tmp_path)
     clean, noisy = (
-        configure("RAC", env, reward=path).build_algo()
+        configure("RAC", env, reward=path, standardize_observations=False).build_algo()
         for env in ("Pendulum-v1", lambda: Faulty("noise"))
     )
     clean.train(), noisy.train()

@@ -17,7 +17,7 @@ from rairl_ray.experiments.playback import Playback
 from rairl_ray.learning.player import Player, sampling_from
 
 
-@pytest.mark.parametrize("name", ["DenseBandit", "SparseBandit", "BermudaWorld"])
+@pytest.mark.parametrize("name", ["DenseBandit", "SparseBandit", "BermudaWorld", "RandomMdp"])
 def test_the_small_tasks_are_proper_environments(name):
     check_env(gym.make(f"rairl/{name}-v0").unwrapped, skip_render_check=True)
 
@@ -91,3 +91,18 @@ def test_every_way_to_name_an_environment_passes_its_config(env):
 def test_a_stored_file_cannot_name_a_function(name):
     with pytest.raises(InputError, match="may not call"):
         trusted_env(name)
+
+
+@pytest.mark.parametrize("key", ["motor_scale", "mass_scale"])
+def test_a_mujoco_body_can_be_changed(key):
+    usual, changed = (make_env("HalfCheetah-v5", c).unwrapped for c in ({}, {key: 2}))
+    for env in (usual, changed):
+        env.reset(seed=0)
+        env.step(np.ones(6))
+    forces = changed.data.qfrc_actuator.sum() / usual.data.qfrc_actuator.sum()
+    masses = changed.model.body_subtreemass[0] / usual.model.body_subtreemass[0]
+    assert (forces, masses) == pytest.approx((2, 1) if key == "motor_scale" else (1, 2))
+    with pytest.raises(InputError, match=f"'{key}' must be a number above 0"):
+        make_env("HalfCheetah-v5", {key: 0})
+    with pytest.raises(InputError, match=key):
+        make_env("Pendulum-v1", {key: 2})

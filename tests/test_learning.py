@@ -11,13 +11,16 @@ import torch
 from helpers import Counter, Faulty, OneState, Trainer, assert_same_arrays
 
 from rairl_ray.demos import load_demos
+from rairl_ray.envs.make import make_env
 from rairl_ray.learning.adam import Optimized
+from rairl_ray.learning.compiling import compile_update
 from rairl_ray.learning.discriminator import learned_rewards
 from rairl_ray.learning.distributions import Actions, Categorical
 from rairl_ray.learning.fast_path import Execution
 from rairl_ray.learning.mlp import Mlp
+from rairl_ray.learning.sampler import Sampler
 from rairl_ray.learning.standardizer import Standardizer
-from rairl_ray.learning.transitions import Replay, Transitions
+from rairl_ray.learning.transitions import Replay, Transitions, join_steps
 from rairl_ray.regularizers import Tsallis
 from rairl_ray.settings import METHODS
 
@@ -72,9 +75,12 @@ def test_noise_in_the_reward_changes_only_reinforcement_learning(algo, changes):
     assert torch.equal(clean, noisy) != changes
 
 
-@pytest.mark.parametrize(("terminates", "value"), [(False, 10), (True, 1 / (1 - 0.9 * 0.8))])
-def test_a_time_limit_is_not_a_termination(terminates, value):
+@pytest.mark.parametrize(
+    ("terminates", "n_step", "value"), [(False, 1, 10), (False, 3, 10), (True, 1, 1 / 0.28)]
+)
+def test_a_time_limit_is_not_a_termination(terminates, n_step, value):
     config = {
+        "n_step": n_step,
         "gamma": 0.9,
         "reg_weight": 1e-4,
         "tau": 0.5,
@@ -214,8 +220,12 @@ def test_replay_keeps_each_members_newest_rows():
     assert gathered.sort(1).values.tolist() == rows[:, -5:].tolist()
 
 
-def test_the_compiled_update_matches_the_eager_one():
-    eager, fast = (Trainer("Pendulum-v1", updates_per_step=0.2, actor_delay=0) for _ in range(2))
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_the_compiled_update_matches_the_eager_one(gpus):
+    if gpus and not torch.cuda.is_available():
+        pytest.skip("needs CUDA")
+    config = {"updates_per_step": 0.2, "actor_delay": 0, "num_gpus": gpus}
+    eager, fast = (Trainer("Pendulum-v1", [{}, {"seed": 1}], **config) for _ in range(2))
     fast.pack.execution = Execution(compile_after=0, bfloat16=False)
     for trainer in (eager, fast):
         trainer.train(150)
@@ -253,7 +263,7 @@ wanted, eager = (Trainer("Pendulum-v1", fast_path=fast).train(100).pack for fast
 assert_same_arrays(wanted.arrays(0), eager.arrays(0))
 assert "needs g++" in wanted.notice
 """
-    without = {"CXX": "no-such-compiler", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
+    without = {"CXX": "no-such-compiler", "XDG_CACHE_HOME": str(tmp_path)}
     subprocess.run([sys.executable, "-c", script], env=os.environ | without, check=True)
 
 
@@ -262,3 +272,77 @@ def test_the_core_imports_neither_ray_nor_wandb():
     imports = "; ".join(f"import rairl_ray.{name}" for name in modules.split())
     check = "import sys; assert not {'ray', 'wandb'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", f"{imports}; {check}"], check=True)
+
+
+def steps_from(*rows):
+    """Each row is an observation, its successor, a reward and whether it terminates."""
+    columns = [[obs, after, 0, reward, ended] for obs, after, reward, ended in rows]
+    return Transitions.from_rows(torch.tensor([columns]).float(), 1).chunk(len(rows))
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([(0, 1, 1, 0), (1, 2, 2, 0), (2, 3, 4, 0)], (3, 3, 1 / 8, 3 / 4)),
+        ([(0, 1, 1, 0), (1, 2, 2, 1), (2, 3, 4, 0)], (2, 2, 0, 1 / 2)),
+        ([(0, 1, 1, 1), (1, 2, 2, 0), (2, 3, 4, 0)], (1, 1, 0, 0)),
+        ([(0, 1, 1, 0), (0, 7, 2, 0), (1, 3, 4, 0)], (1, 1, 1 / 2, 0)),
+    ],
+    ids=["whole", "terminates", "terminates at once", "reset"],
+)
+def test_steps_are_joined_only_within_an_episode(rows, expected):
+    joined, discount, skipped = join_steps(steps_from(*rows), torch.tensor(0.5))
+    found = (joined.next_observations, joined.rewards, discount, skipped)
+    assert tuple(value.item() for value in found) == expected
+
+
+@pytest.mark.parametrize("envs", [1, 5])
+def test_a_row_is_followed_by_its_own_environments_next_one(envs):
+    pack = Trainer("Pendulum-v1", n_step=2, num_envs_per_env_runner=envs).pack
+    sampler = Sampler(partial(make_env, "Pendulum-v1"), [0], envs)
+    pack.observe(sampler.sample(pack.policy(), 100, 0))
+    first, second = torch.cat([draw.replay_rows for draw in pack._draws(20)], 2)
+    assert (first[0, :, 3:6] == second[0, :, :3]).all(-1).float().mean() > 0.97
+
+
+@pytest.mark.parametrize("rows", [4, 5])
+def test_the_critics_take_alternate_rows(rows):
+    pack = Trainer("Pendulum-v1", [{"seed": 0}, {"seed": 1}]).pack
+    inputs = torch.randn(2, rows, 4, generator=torch.manual_seed(0))
+    given = (pack.state.critics.weights, inputs[..., :3], Actions(inputs[..., 3:], False))
+    first, second = pack.eager_update.critics(*given)
+    expected = torch.where(torch.arange(rows)[:, None] % 2 == 0, first, second)
+    torch.testing.assert_close(pack.eager_update.critics.in_turns(*given), expected)
+
+
+@pytest.mark.parametrize(("horizon", "share"), [(0, 1), (40, 1 / 4), (1000, 1 / 5)])
+def test_the_result_is_an_average_of_the_actor(horizon, share):
+    pack = Trainer("Pendulum-v1", policy_average=horizon, actor_delay=0).train(50).pack
+    before, pack.updates = pack.average_policy().weights, 490
+    pack.learn(10)
+    moved = pack.average_policy().weights - before
+    torch.testing.assert_close(moved, share * (pack.policy().weights - before))
+    assert moved.abs().max() > 1e-4
+
+
+@pytest.mark.parametrize(("subsample", "weight"), [(1, 10), (50, 2)])
+def test_cloning_counts_less_with_few_transitions(subsample, weight):
+    pack = Trainer("Pendulum-v1", demos=load_demos("Pendulum-v1", subsample=subsample)).pack
+    assert pack.hp.cloning_weight.item() == weight
+
+
+def test_compiled_code_is_reused_only_for_the_same_computation(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+    def scaled(factor):
+        def update(total, fresh):
+            return total.add_(fresh[0] * factor).sum()
+
+        total = torch.zeros(3)
+        compiled = compile_update(update, total, (torch.ones(3),))
+        return [compiled(total, (torch.ones(3),)).item() for _ in range(2)]
+
+    assert scaled(torch.tensor([1.0, 2, 3])) == [6, 12]
+    assert scaled(torch.tensor([1.0, 2, 4])) == [7, 14]
+    monkeypatch.setattr("rairl_ray.learning.compiling._build", None)
+    assert scaled(torch.tensor([1.0, 2, 3])) == [6, 12]

@@ -5,7 +5,9 @@ import shutil
 import pytest
 from helpers import ROOT, call, command
 
-from rairl_ray import load_policy, load_results, load_reward
+from rairl_ray import RAIRLConfig, load_policy, load_results, load_reward
+from rairl_ray.storage.checkpoint import Checkpoint
+from rairl_ray.storage.run_folder import find_runs
 
 STORED = ROOT / "tests" / "stored"
 
@@ -23,3 +25,34 @@ def test_version_1_resumes_and_reports(tmp_path, capsys):
     command("rllib", "train", tmp_path / "version_1.yaml", *flags)
     assert load_results(tmp_path)["updates"].tolist() == [0, 50, 150]
     call(capsys, "report", tmp_path)
+
+
+def test_version_1_goes_on_with_the_settings_that_it_implied():
+    (run,) = find_runs(STORED / "version_1")
+    for config in (run.info()["config"], Checkpoint.read(run.path).info["config"]):
+        assert (config["n_step"], config["policy_average"], config["t_clip"]) == (1, 0, 1e30)
+
+
+def test_default_networks_take_the_size_of_the_checkpoint_that_they_restore(tmp_path, local_ray):
+    (checkpoint,) = (STORED / "version_1").glob("*/checkpoint_*")
+    algorithm = RAIRLConfig().environment("Pendulum-v1").training(demo_subsample=100).build_algo()
+    algorithm.restore_from_path(checkpoint)
+    saved = algorithm.save_to_path(tmp_path)
+    algorithm.stop()
+    assert load_policy(saved).act([1, 0, 0.5]) == load_policy(checkpoint).act([1, 0, 0.5])
+
+
+def test_a_new_run_starts_from_version_1_with_its_networks(tmp_path):
+    config = "{demo_subsample: 100, min_sample_timesteps_per_iteration: 50, cloning_steps: 1}"
+    flags = (
+        "-e",
+        "Pendulum-v1",
+        "-c",
+        config,
+        "-s",
+        "{env_steps: 150}",
+        "--storage-path",
+        tmp_path,
+    )
+    command("rllib", "train", "--restore", STORED / "version_1", *flags)
+    assert find_runs(tmp_path)[0].info()["config"]["critic_hidden"] == [4]

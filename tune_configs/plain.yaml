@@ -16,6 +16,9 @@ plain:
     critic_layer_norm: false
     standardize_observations: false
     reference_std: 0.3989422804014327 # 1 / sqrt(2 pi), the textbook form
+    n_step: 1
+    policy_average: 0
+    t_clip: 1e30
     value_clip: 1e30
     grad_clip: 1e30
     rollout_fragment_length: 1

@@ -7,13 +7,14 @@ import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
-from rairl_ray.cli import analyze, demos, evaluate, export, reproduce, sweep, train
+from rairl_ray.cli import analyze, demos, evaluate, export, reproduce, reward, sweep, train
 from rairl_ray.errors import RairlError
 from rairl_ray.imports import add_import_paths
 
 
 def rairl(argv: Sequence[str] | None = None) -> int:
-    return _main("rairl", (train, sweep, evaluate, demos, analyze, export, reproduce), argv)
+    modules = (train, sweep, evaluate, demos, analyze, export, reward, reproduce)
+    return _main("rairl", modules, argv)
 
 
 def rllib(argv: Sequence[str] | None = None) -> int:

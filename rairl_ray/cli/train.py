@@ -33,7 +33,12 @@ def add_experiment_flags(parser: argparse.ArgumentParser) -> None:
     add("--num-samples", type=positive, metavar="N", help="repeat with new seeds and draws")
     add("--storage-path", metavar="DIR", help="where results go (default: ~/ray_results)")
     add("--dry-run", action="store_true", help="list the runs and estimate the time")
-    add("--checkpoint-freq", type=whole, metavar="N", help="in iterations (default: 10)")
+    add(
+        "--checkpoint-freq",
+        type=whole,
+        metavar="N",
+        help="in iterations (default: 10, or rarer if slow)",
+    )
     add("--checkpoint-at-end", action="store_true", help="always on")
     add("--keep-checkpoints-num", type=positive, metavar="N", help="(default: 2)")
     add("--scheduler", help="FIFO, ASHA, HyperBand or MedianStoppingRule")

@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from rairl_ray.envs.body import change_body, take_body_changes
 from rairl_ray.envs.spaces import Spaces
 from rairl_ray.errors import InputError, describe
 from rairl_ray.imports import import_object, importable_name
@@ -47,7 +48,9 @@ def make_env(env: EnvLike, env_config: Mapping[str, Any] | None = None) -> gym.E
         if isinstance(target, str):
             # Demonstrations belong to one version of a task, however old it is.
             with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                changes = take_body_changes(target, config)
                 made = gym.make(target, disable_env_checker=True, **config)
+            change_body(made, changes)
         else:
             made = target(config) if _takes_config(target, config) else target(**config)
     except Exception as error:

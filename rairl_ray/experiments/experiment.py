@@ -21,7 +21,7 @@ _REFUSED = {
 
 
 class Checkpoints(BaseModel):
-    checkpoint_frequency: Count = 10
+    checkpoint_frequency: Count | None = None
     num_to_keep: Size = 2
     # The old command needed this; a last checkpoint is now always written.
     checkpoint_at_end: bool = True

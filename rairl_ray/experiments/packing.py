@@ -8,10 +8,9 @@ from rairl_ray.experiments.planning import Run
 from rairl_ray.settings import Settings
 
 # On a CPU, a pack saves the fixed cost of each call, which matters most for small networks.
-_MAX_SMALL, _MAX_LARGE, _MAX_ON_GPU = 32, 4, 128
-_SMALL_WIDTH = 64
+_MAX_BY_WIDTH, _MAX_WIDER, _MAX_ON_GPU = {64: 32, 128: 9}, 4, 128
 # A rough model of one core on the fast path.
-_START_SECONDS, _CALL_SECONDS, _FLOPS = 25, 5e-4, 2.5e11
+_START_SECONDS, _CALL_SECONDS, _FLOPS = 20, 5e-4, 2.5e11
 
 
 def make_packs(runs: Sequence[Run], resources: Mapping[str, float]) -> list[list[Run]]:
@@ -22,25 +21,22 @@ def make_packs(runs: Sequence[Run], resources: Mapping[str, float]) -> list[list
     packs = []
     for group in groups.values():
         settings = group[0].settings
-        share = math.ceil(slots(settings, resources) * len(group) / len(runs))
+        share = math.ceil(slots(group[0], resources) * len(group) / len(runs))
         count = max(share, math.ceil(len(group) / _largest_pack(settings) / share) * share)
         packs += [group[first::count] for first in range(min(count, len(group)))]
     return packs
 
 
-def slots(settings: Settings, resources: Mapping[str, float]) -> int:
+def slots(run: Run, resources: Mapping[str, float]) -> int:
     """How many trials like this fit at once."""
-    cpus = settings.num_cpus_for_main_process + settings.num_env_runners
-    fit = resources.get("CPU", 1) / cpus
-    if settings.num_gpus:
-        fit = min(fit, resources.get("GPU", 0) / settings.num_gpus)
-    return max(1, int(fit))
+    needs = {kind: sum(bundle.get(kind, 0) for bundle in run.bundles) for kind in ("CPU", "GPU")}
+    return max(1, int(min(resources.get(kind, 0) / need for kind, need in needs.items() if need)))
 
 
 def estimate_seconds(
     packs: Sequence[Sequence[Run]], steps: int, resources: Mapping[str, float]
 ) -> float:
-    lanes = [0.0] * slots(packs[0][0].settings, resources)
+    lanes = [0.0] * slots(packs[0][0], resources)
     for pack in packs:
         lanes[lanes.index(min(lanes))] += _pack_seconds(pack, steps)
     return max(lanes)
@@ -61,4 +57,5 @@ def _pack_seconds(pack: Sequence[Run], steps: int) -> float:
 def _largest_pack(settings: Settings) -> int:
     if settings.num_gpus:
         return _MAX_ON_GPU
-    return _MAX_SMALL if max(settings.critic_hidden) <= _SMALL_WIDTH else _MAX_LARGE
+    widest = max(settings.critic_hidden)
+    return next((most for width, most in _MAX_BY_WIDTH.items() if widest <= width), _MAX_WIDER)

@@ -20,8 +20,10 @@ from rairl_ray.envs.spaces import Spaces
 from rairl_ray.errors import InputError
 from rairl_ray.experiments.experiment import Experiment
 from rairl_ray.rllib.env_factory import resolve_env
+from rairl_ray.rllib.resources import bundles
 from rairl_ray.settings import MEMBER_KEYS, Method, Reading, Settings, find_method
 from rairl_ray.storage.files import plain, read_json
+from rairl_ray.storage.reward_task import with_reward_defaults
 from rairl_ray.storage.run_folder import find_model_folder
 
 _TRIAL_STEPS = 20
@@ -36,6 +38,7 @@ class Run:
     settings: Settings
     demos: Demonstrations | None
     seconds_per_step: float
+    bundles: list[dict[str, float]]
     # The settings that the user chose, with digests in place of paths: what makes it this run.
     identity: dict[str, Any]
     # The folders of the saved `expert` and `reward`, where it has them.
@@ -63,7 +66,9 @@ class Planner:
     """Makes each environment and reads each file once, however many runs use it."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self._folder = experiment.folder
+        self._folder, self._rllib = experiment.folder, experiment.rllib
+        start = experiment.restore and find_model_folder(experiment.restore)
+        self._restored = read_json(start / "state.json")["config"] if start else {}
         self._envs: dict[str, tuple[EnvFacts, float]] = {}
         self._demos: dict[str, tuple[Demonstrations, str]] = {}
 
@@ -86,10 +91,17 @@ class Planner:
             if "demos" in given:
                 given["demos"] = self._locate(given["demos"], facts.name)
             given = with_bundled_defaults(given, env)
-        settings = method.resolve(given, facts.spaces.discrete)
+        given = method.networks_of(self._restored) | given
+        saved = {"reward": self._path(given["reward"])} if given.get("reward") else {}
+        settings = method.resolve(
+            with_reward_defaults(given | saved) | given, facts.spaces.discrete
+        )
         identity = {key: getattr(settings, key) for key in identity}
         identity |= {"run": method.name, "env": env_name(env), "env_config": env_config}
-        run = Run(method, env, facts.name, env_config, settings, None, seconds_per_step, identity)
+        needs = bundles(settings, self._rllib)
+        run = Run(
+            method, env, facts.name, env_config, settings, None, seconds_per_step, needs, identity
+        )
         if method.imitates:
             run.demos, identity["demos"] = self._read_demos(settings, facts, task)
         for key, name in (("expert", "policy"), ("reward", "reward")):
@@ -114,7 +126,10 @@ class Planner:
         if not isinstance(demos, str | os.PathLike):
             return demos
         name = os.fspath(demos).replace("{env}", env)
-        return name if name in bundled_demos() else str(self._folder / Path(name).expanduser())
+        return name if name in bundled_demos() else str(self._path(name))
+
+    def _path(self, path: str | Path) -> Path:
+        return self._folder / Path(path).expanduser()
 
     def _read_demos(
         self, settings: Settings, facts: EnvFacts, task: str
@@ -127,7 +142,7 @@ class Planner:
         return self._demos[key]
 
     def _find_model(self, path: str | Path, name: str, facts: EnvFacts) -> Path:
-        folder = find_model_folder(self._folder / Path(path).expanduser())
+        folder = find_model_folder(self._path(path))
         spaces = read_json(folder / f"{name}.json")["spaces"]
         Spaces.from_json(spaces).check_same(facts.spaces, f"{name} in {folder}")
         return folder

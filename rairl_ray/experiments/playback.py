@@ -19,9 +19,9 @@ from rairl_ray.learning.distributions import STD_RANGE
 from rairl_ray.learning.evaluation import score
 from rairl_ray.learning.player import Played, Player
 from rairl_ray.learning.streams import Stream
-from rairl_ray.storage.files import atomically, plain, read_json
+from rairl_ray.storage.files import atomically, plain
 from rairl_ray.storage.models import load_policy
-from rairl_ray.storage.run_folder import find_model_folder
+from rairl_ray.storage.run_folder import find_model_folder, read_task
 
 _DEFAULT_EPISODES = 10
 _MAX_FRAMES, _FRAMES_PER_SECOND = 500, 25
@@ -32,8 +32,7 @@ class Playback:
         torch.set_num_threads(1)
         folder = bundled_expert(path) or find_model_folder(path)
         self.policy, self._seed = load_policy(folder, seed), seed
-        described = (folder / name for name in ("state.json", "task.json"))
-        self.info = next((read_json(file) for file in described if file.exists()), {})
+        self.info = read_task(folder)
         if not (env or self.info):
             raise InputError(f"{folder} does not say which environment it is for. Give --env.")
         self._env = env or trusted_env(self.info["env"])

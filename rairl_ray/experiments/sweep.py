@@ -20,7 +20,6 @@ from rairl_ray.experiments.search import JobQueue, make_scheduler, make_searcher
 from rairl_ray.experiments.trial import Job
 from rairl_ray.experiments.variants import expand, search_spaces
 from rairl_ray.imports import import_object
-from rairl_ray.rllib.resources import bundles
 from rairl_ray.storage.run_folder import find_model_folder
 
 Resources = Mapping[str, float]
@@ -48,11 +47,10 @@ class Sweep:
         self._folder = self._find_folder(resume)
 
     def bundles(self) -> list[list[dict[str, float]]]:
-        by_shape = {run.shape: run for run in self.runs}
-        return [bundles(run.settings, self.experiment.rllib) for run in by_shape.values()]
+        return list({run.shape: run.bundles for run in self.runs}.values())
 
     def slots(self, resources: Resources) -> int:
-        return packing.slots(self.runs[0].settings, resources)
+        return packing.slots(self.runs[0], resources)
 
     def describe(self, resources: Resources, list_runs: bool) -> list[str]:
         packs = self._packs(resources)
@@ -174,5 +172,5 @@ class Sweep:
             stop=self.stop,
             checkpoints=experiment.checkpoint_config,
             restore=self._restore,
-            bundles=bundles(run.settings, experiment.rllib),
+            bundles=run.bundles,
         )

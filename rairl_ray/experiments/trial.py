@@ -1,5 +1,6 @@
 """One pack as a Tune trial. It writes its members' rows and checkpoints, and resumes from them."""
 
+import time
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,8 @@ from rairl_ray.storage.files import atomically, read_json
 
 if TYPE_CHECKING:
     from rairl_ray.rllib.checkpointing import CheckpointedAlgorithm
+
+_USUAL_FREQUENCY, _MAX_SAVING_SHARE = 10, 0.05
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class PackTrial(tune.Trainable):
         self._runs = [ExperimentFolder(self._job.folder).run(name) for name in self._job.run_ids]
         self._algorithm: CheckpointedAlgorithm | None = None
         self._saved_at = self._logged_at = -1
+        self._rested_at = 0.0
         self._broken = False
 
     def step(self) -> dict[str, Any]:
@@ -100,8 +104,7 @@ class PackTrial(tune.Trainable):
             for member in self._living():
                 self._runs[member].append_row(algorithm.latest[member])
         self._broken = False
-        frequency = self._job.checkpoints.checkpoint_frequency
-        if done or not algorithm.iteration or (frequency and algorithm.iteration % frequency == 0):
+        if done or not algorithm.iteration or self._is_checkpoint_due(algorithm.iteration):
             self._save()
         return {key: value for key, value in measures.items() if value is not None} | {
             "done": done,
@@ -151,14 +154,24 @@ class PackTrial(tune.Trainable):
                 return steps, [own.get(steps, some) for own in saved]
         return -1, []
 
+    def _is_checkpoint_due(self, iteration: int) -> bool:
+        frequency = self._job.checkpoints.checkpoint_frequency
+        if frequency is None:
+            # Each checkpoint holds the whole replay, so a fixed interval costs more and more.
+            return iteration % _USUAL_FREQUENCY == 0 and time.monotonic() >= self._rested_at
+        return frequency > 0 and iteration % frequency == 0
+
     def _save(self) -> None:
         algorithm = self._algorithm
         if algorithm is None or self._broken or algorithm.env_steps == self._saved_at:
             return
+        started = time.monotonic()
+        reusable = algorithm.reusable_rewards()
         for member in self._living():
             with atomically(self._runs[member].checkpoint_path(algorithm.env_steps)) as folder:
-                algorithm.write_checkpoint(member, folder, self._inputs)
+                algorithm.write_checkpoint(member, folder, self._inputs, reusable[member])
         self._saved_at = algorithm.env_steps
+        self._rested_at = started + (time.monotonic() - started) / _MAX_SAVING_SHARE
         # Only now has every member a newer checkpoint to go back to.
         for member in self._living():
             self._runs[member].prune(self._job.checkpoints.num_to_keep)

@@ -1,5 +1,6 @@
 """Adam on flat weights [member, weight], with nothing shared between members."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -30,6 +31,11 @@ class Optimized(NamedTuple):
         # The tiny terms keep idle weights' moments out of the slow, denormal range.
         self.momentum.lerp_(gradient + 1e-30, 1 - _BETA_1)
         self.variance.lerp_(gradient.square() + 1e-30, 1 - _BETA_2)
-        correction = (1 - _BETA_2**step).sqrt()
-        rate = lr * correction / (1 - _BETA_1**step)
+        correction = (1 - _power(_BETA_2, step)).sqrt()
+        rate = lr * correction / (1 - _power(_BETA_1, step))
         self.weights.sub_(rate * self.momentum / (self.variance.sqrt() + _EPSILON * correction))
+
+
+def _power(base: float, exponent: Tensor) -> Tensor:
+    """The compiler works out an exp once, where it would repeat a pow for every weight."""
+    return torch.exp(math.log(base) * exponent)

@@ -11,7 +11,9 @@ from rairl_ray.learning.networks import Actor
 from rairl_ray.learning.streams import Stream, generator
 from rairl_ray.learning.transitions import Transitions
 
-_LR, _BATCH = 1e-3, 128
+_BATCH = 128
+# Wider networks need a smaller rate in proportion.
+_LR, _LR_WIDTH = 5e-3, 128
 
 
 def clone(
@@ -25,6 +27,7 @@ def clone(
     """Fit each member's `weights` to `demos` [row, width]. A Gaussian keeps its deviation."""
     optimized = Optimized.starting_at(weights)
     rngs = [generator(seed, Stream.CLONING) for seed in seeds]
+    peak_lr = _LR * min(1, _LR_WIDTH / max(actor.mlp.sizes[1:]))
     one = weights.new_ones(1)
     for step in range(1, steps + 1):
         rows = np.stack([rng.integers(len(demos.codes), size=_BATCH) for rng in rngs])
@@ -32,6 +35,6 @@ def clone(
         leaf = optimized.leaf()
         policy = actor(leaf, demos.observations[picked], sparse)
         loss = policy.cloning_loss(demos.codes[picked]).mean(1)
-        lr = _LR * min(1, 2 - 2 * (step - 1) / steps)
+        lr = peak_lr * min(1, 2 - 2 * (step - 1) / steps)
         optimized.descend(loss, leaf, lr * one, step * one, clip=torch.inf * one)
     return optimized.weights

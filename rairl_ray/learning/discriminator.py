@@ -36,7 +36,9 @@ def discriminator_loss(
         batch = batch._replace(codes=torch.cat([batch.codes[:, expert], fresh[:, agent]], 1))
     actions = model.actions(batch)
     score, density = model.score(parts, batch, hp)
-    logit = model.logit(score, policy.reward(omega, actions).detach())
+    # A narrow Gaussian's t at old actions is so low that r would have to follow it, not the expert.
+    lowest = -hp.t_clip * hp.k * hp.reg_weight
+    logit = model.logit(score, policy.reward(omega, actions).detach().maximum(lowest))
 
     expert_loss, agent_loss = actions.average(softplus(-logit)), actions.average(softplus(logit))
     if settings.absorbing_state:

@@ -21,14 +21,22 @@ class Evaluator:
     def __init__(self, player: Player, settings: Settings) -> None:
         self.player, self._episodes = player, settings.evaluation_duration
         self._expert = _find_expert(player, settings)
+        self._last: tuple[Any, list[Row]] = None, []
 
     def rows(self, policy: PackPolicy, env_steps: int, baselines: Sequence[Row]) -> list[Row]:
-        keep = self._expert is not None
-        played = list(self.player.play(policy, self._episodes, env_steps, keep))
-        return [
-            self._row(policy.member(member), [one for one in played if one.member == member], base)
-            for member, base in enumerate(baselines)
-        ]
+        # A warm start's first policy is the clone, which has just played these very episodes.
+        asked = (env_steps, policy.weights.numpy().tobytes())
+        if asked != self._last[0]:
+            keep = self._expert is not None
+            played = list(self.player.play(policy, self._episodes, env_steps, keep))
+            self._last = (
+                asked,
+                [
+                    self._row(policy.member(m), [one for one in played if one.member == m], base)
+                    for m, base in enumerate(baselines)
+                ],
+            )
+        return self._last[1]
 
     def _row(self, policy: PackPolicy, played: list[Played], baselines: Row) -> Row:
         returns = np.array([sum(one.rewards) for one in played])

@@ -1,29 +1,16 @@
-"""Compiling the update, and deciding whether that is worth it."""
+"""Whether to compile the update, and what else keeps a processor fast."""
 
-import ctypes
-import gc
-import platform
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import torch
-from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from rairl_ray.learning.compiling import GLIBC
 from rairl_ray.settings import Settings
 
-# About where the half minute of a first compilation is repaid.
+# About where the time of a first compilation is repaid.
 _UPDATES_TO_REPAY = 4000
-_OPTIONS = {
-    # Worker processes, and a probe of the processor in a process of its own, each import torch.
-    "compile_threads": 1,
-    "cpp.vec_isa_ok": True,
-    "size_asserts": False,
-    "alignment_asserts": False,
-}
-_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -53,31 +40,6 @@ def _has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def compile_update(update: Callable[..., Tensor], *example: Any) -> Callable[..., Tensor]:
-    """`update` with its backward passes and optimiser steps as one compiled graph.
-
-    A plain trace goes straight to Inductor, torch.compile's back end. Shapes never change, so
-    Dynamo's second trace and its guards on every call would only cost time.
-    """
-    from torch import _inductor
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    leaves, structure = tree_flatten(example)
-
-    def flat(*inputs: Tensor) -> tuple[Tensor]:
-        return (update(*tree_unflatten(inputs, structure)),)
-
-    # The compiler is the peak of a run's memory, so first give back what set-up has freed.
-    gc.collect()
-    if _GLIBC:
-        _GLIBC.malloc_trim(0)
-    copies = [leaf.clone() for leaf in leaves]
-    compiled = _inductor.compile(make_fx(flat)(*copies), copies, dict(_OPTIONS))
-    # Only the last argument is new at each call.
-    fixed = tree_flatten(example[:-1])[0]
-    return lambda *args: compiled(*fixed, *args[-1])[0]
-
-
 @contextmanager
 def without_denormals() -> Iterator[None]:
     """Saturated sigmoids leave numbers too small to matter, on which a processor is slow."""
@@ -90,6 +52,6 @@ def without_denormals() -> Iterator[None]:
 
 def keep_freed_memory() -> None:
     """Stop glibc from returning each update's buffers to the system, to fault them in again."""
-    if _GLIBC:
-        _GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        _GLIBC.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+    if GLIBC:
+        GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        GLIBC.mallopt(_M_TRIM_THRESHOLD, 128 << 20)

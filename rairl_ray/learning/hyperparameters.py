@@ -28,6 +28,7 @@ class Hyperparameters(NamedTuple):
     grad_clip: Tensor
     gradient_penalty: Tensor
     value_clip: Tensor
+    t_clip: Tensor
     actor_delay: Tensor
     cloning_weight: Tensor
     density_weight: Tensor

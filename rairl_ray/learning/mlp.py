@@ -17,6 +17,7 @@ class Mlp:
     sizes: tuple[int, ...]
     layer_norm: bool = False
     product_dtype: torch.dtype = torch.float32
+    exact_output: bool = True
 
     @property
     def num_weights(self) -> int:
@@ -47,7 +48,7 @@ class Mlp:
                 inputs = torch.nn.functional.layer_norm(inputs, inputs.shape[-1:])
             inputs = inputs.relu()
         matrix, bias = layers[-1]
-        return _exact_product(inputs, matrix) + bias
+        return (_exact_product if self.exact_output else self._product)(inputs, matrix) + bias
 
     def input_gradient(self, weights: Tensor, inputs: Tensor, output_weights: Tensor) -> Tensor:
         """∇ of ⟨output_weights, output⟩, for a network without layer norm.

@@ -21,7 +21,9 @@ class Actor:
     ) -> None:
         self.spaces = spaces
         outputs = spaces.action_size * (1 if spaces.discrete else 2)
-        self.mlp = Mlp((spaces.observation_size, *hidden, outputs), product_dtype=dtype)
+        sizes = (spaces.observation_size, *hidden, outputs)
+        # A Gaussian's own noise is far above bfloat16's rounding.
+        self.mlp = Mlp(sizes, product_dtype=dtype, exact_output=spaces.discrete)
 
     def initial_weights(self, rng: np.random.Generator, std: float) -> Tensor:
         weights = self.mlp.initial_weights(rng, output_scale=0.01)
@@ -63,10 +65,20 @@ class TwinCritics:
 
     def __call__(self, weights: Tensor, observations: Tensor, actions: Actions) -> Tensor:
         """[twin, member, row, K]."""
-        inputs = actions.inputs(observations).unsqueeze(1).expand(-1, 2, -1, -1).flatten(0, 1)
-        values = self.mlp(weights.reshape(-1, self.mlp.num_weights), inputs)
-        return values.unflatten(0, (-1, 2)).transpose(0, 1)
+        inputs = actions.inputs(observations).unsqueeze(1).expand(-1, 2, -1, -1)
+        return self._values(weights, inputs).transpose(0, 1)
 
     def pessimistic(self, weights: Tensor, observations: Tensor, actions: Actions) -> Tensor:
         first, second = self(weights, observations, actions)
         return torch.where(first < second, first, second)
+
+    def in_turns(self, weights: Tensor, observations: Tensor, actions: Actions) -> Tensor:
+        """The twins take alternate rows: an estimate of their mean, for half of the work."""
+        inputs, rows = actions.inputs(observations), observations.shape[1]
+        pairs = torch.cat([inputs, inputs[:, : rows % 2]], 1).unflatten(1, (-1, 2))
+        return self._values(weights, pairs.transpose(1, 2)).transpose(1, 2).flatten(1, 2)[:, :rows]
+
+    def _values(self, weights: Tensor, inputs: Tensor) -> Tensor:
+        """From [member, twin, row, feature] to [member, twin, row, K]."""
+        values = self.mlp(weights.reshape(-1, self.mlp.num_weights), inputs.flatten(0, 1))
+        return values.unflatten(0, (-1, 2))

@@ -13,15 +13,11 @@ from rairl_ray.envs.spaces import Spaces
 from rairl_ray.errors import InputError, describe
 from rairl_ray.learning.adam import Optimized
 from rairl_ray.learning.cloning import clone
-from rairl_ray.learning.fast_path import (
-    Execution,
-    compile_update,
-    keep_freed_memory,
-    without_denormals,
-)
+from rairl_ray.learning.compiling import compile_update
+from rairl_ray.learning.fast_path import Execution, keep_freed_memory, without_denormals
 from rairl_ray.learning.hyperparameters import Hyperparameters
 from rairl_ray.learning.policy import PackPolicy
-from rairl_ray.learning.reward import Reward
+from rairl_ray.learning.reward import DiscriminatorReward
 from rairl_ray.learning.sampler import Rollout
 from rairl_ray.learning.standardizer import Standardizer
 from rairl_ray.learning.streams import Stream, generator
@@ -47,6 +43,7 @@ class Pack:
         self.eager_update = Update(spaces, self.settings, torch.float32)
         self._fast_update: Callable[..., Tensor] | None = None
         self.state = self._initial_state()
+        self._average_actor = self.state.actor.weights.clone()
         self.updates = 0
         self.notice: str | None = None
         self.failures: dict[int, str] = {}
@@ -66,6 +63,10 @@ class Pack:
         hidden = self.settings.actor_hidden
         return PackPolicy(self.spaces, hidden, self.standardizer, snapshot, self.hp.sparse.cpu())
 
+    def average_policy(self) -> PackPolicy:
+        """The run's result, which is steadier than the actor that samples."""
+        return self.policy(self._average_actor)
+
     def clone_demos(self, adopt: bool) -> PackPolicy:
         """Clone the demonstrations. With `adopt`, learning starts from the clone."""
         demos = Transitions.from_rows(self._demo_rows, self.spaces.observation_size)
@@ -74,6 +75,7 @@ class Pack:
         weights = clone(actor, self.state.actor.weights, self.hp.sparse, demos, seeds, steps)
         if adopt:
             self.state.actor.weights.copy_(weights)
+            self._average_actor.copy_(weights)
             self.state.reward.weights.copy_(self._initial_reward(weights.cpu()))
         return self.policy(weights)
 
@@ -96,21 +98,26 @@ class Pack:
             self.updates += 1
         if not results:
             return {}
+        # A young run changes fast, and its average must not lag behind.
+        horizon = min(self.settings.policy_average, self.updates / 10)
+        self._average_actor.lerp_(self.state.actor.weights, updates / max(updates, horizon))
         metrics = torch.stack(results).cpu().numpy()
         self._note_failures(metrics)
         return dict(zip(self.eager_update.metrics, metrics.mean(0).T, strict=True))
 
-    def reward(self, member: int) -> Reward | None:
+    def reward(self, member: int) -> DiscriminatorReward | None:
         if not self.settings.reward_model:
             return None
         weights = self.state.reward.weights[member : member + 1].cpu().clone()
         absorbing = self.state.absorbing_reward[member].item()
-        return Reward(self.spaces, self.members[member], self.standardizer, weights, absorbing)
+        settings = self.members[member]
+        return DiscriminatorReward(self.spaces, settings, self.standardizer, absorbing, weights)
 
     def arrays(self, member: int) -> dict[str, np.ndarray]:
-        """A copy of all of one member's tensors."""
-        tensors = self._tensors() | {"replay": self.replay.contents()}
-        return {name: tensor[member].cpu().numpy().copy() for name, tensor in tensors.items()}
+        """All of one member's tensors. The replay, which can fill the memory, is not a copy."""
+        tensors = {name: tensor[member].clone() for name, tensor in self._tensors().items()}
+        tensors["replay"] = self.replay.contents()[member]
+        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
 
     def counters(self) -> dict[str, Any]:
         return {
@@ -124,6 +131,8 @@ class Pack:
 
     def restore(self, arrays: Sequence[dict[str, np.ndarray]], counters: dict[str, Any]) -> None:
         saved = {name: torch.from_numpy(np.stack([a[name] for a in arrays])) for name in arrays[0]}
+        # Format version 1 has no average.
+        saved.setdefault("average_actor", saved["actor.weights"])
         for name, tensor in self._tensors().items():
             if tensor.shape != saved[name].shape:
                 raise InputError(f"The checkpoint's '{name}' does not fit this config's networks.")
@@ -147,7 +156,7 @@ class Pack:
                 named |= {f"{name}.{part}": tensor for part, tensor in value._asdict().items()}
             else:
                 named[name] = value
-        return named
+        return named | {"average_actor": self._average_actor}
 
     def _initial_state(self) -> State:
         update = self.eager_update
@@ -183,6 +192,8 @@ class Pack:
     def _take(self, demos: Demonstrations) -> None:
         if self.settings.standardize_observations:
             self.standardizer = Standardizer.fit(demos.observations)
+        # A clone of a few transitions is a poor guide.
+        self.hp.cloning_weight.mul_(min(1, len(demos.actions) / self.settings.cloning_full_at))
         terminated = demos.terminated.astype(np.float32)[:, None]
         self._demo_rows = self._rows(
             demos.observations,
@@ -205,11 +216,20 @@ class Pack:
                 torch.from_numpy(np.stack(part, 1)).to(self.device)
                 for part in zip(*by_member, strict=True)
             )
+            demo = self._with_sequels(demo, 1, len(self._demo_rows))
+            slots = self._with_sequels(
+                slots, self.settings.num_envs_per_env_runner, len(self.replay)
+            )
             for picked, replayed, *rest in zip(
                 demo, self.replay.flat_indices(slots), noise, mixing, strict=True
             ):
                 demo_rows = torch.embedding(self._demo_rows, picked)
                 yield Draw(demo_rows, self.replay.gather(replayed), *rest)
+
+    def _with_sequels(self, rows: Tensor, stride: int, length: int) -> Tensor:
+        """From [update, member, row] to [update, step, member, row]."""
+        ahead = stride * torch.arange(self.settings.n_step, device=self.device)
+        return (rows.unsqueeze(1) + ahead.reshape(-1, 1, 1)) % length
 
     def _random_numbers(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, ...]:
         demo_rows, replay_rows = self.settings.demo_rows, self.settings.replay_rows

@@ -10,7 +10,7 @@ import torch
 
 from rairl_ray.envs.episode import Episode
 from rairl_ray.errors import InputError
-from rairl_ray.learning.distributions import Categorical
+from rairl_ray.learning.distributions import Categorical, Gaussian
 from rairl_ray.learning.policy import PackPolicy
 from rairl_ray.learning.streams import Stream, generator
 
@@ -42,6 +42,22 @@ def sampling_from(probabilities: Callable[[np.ndarray], np.ndarray]) -> Chooser:
     return choose
 
 
+def weakened(policy: PackPolicy, strongest: float) -> Chooser:
+    """Each environment of a wave gets its own share of the policy's action, and its own noise."""
+    strengths = np.linspace(0, strongest, 4, dtype=np.float32).repeat(4)[:, None]
+    deviations = np.tile(np.array([0.1, 0.25, 0.5, 1], np.float32), 4)[:, None]
+    epsilons = torch.linspace(1, 1 - strongest, _MAX_ENVS)[:, None]
+
+    def choose(observations: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        own, width = policy.distribution(observations), noise.shape[1]
+        if isinstance(own, Gaussian):
+            return strengths[:width] * own.mean.numpy() + deviations[:width] * noise
+        probs = own.probs + epsilons[:width] * (1 / noise.shape[-1] - own.probs)
+        return Categorical.from_probs(probs).sample(torch.from_numpy(noise)).numpy()
+
+    return choose
+
+
 class Player:
     """Plays episodes for each member, several at a time so that one policy call serves them all."""
 
@@ -61,12 +77,14 @@ class Player:
         episodes: int,
         position: int = 0,
         keep_observations: bool = False,
+        cut_after: int | None = None,
     ) -> Iterator[Played]:
-        """`position` addresses the random stream."""
+        """`position` addresses the random stream. `cut_after` is in steps."""
         choose = policy.typical_codes if isinstance(policy, PackPolicy) else policy
         for first in range(0, episodes, _MAX_ENVS):
             rngs = [generator(seed, self._stream, position, first) for seed in self._seeds]
-            yield from self._wave(choose, min(_MAX_ENVS, episodes - first), rngs, keep_observations)
+            width = min(_MAX_ENVS, episodes - first)
+            yield from self._wave(choose, width, rngs, keep_observations, cut_after)
 
     def random_return(self) -> float:
         """The mean return of uniformly random actions. It is the same for every run on a task."""
@@ -84,7 +102,12 @@ class Player:
                 episode.env.close()
 
     def _wave(
-        self, choose: Chooser, width: int, rngs: list[np.random.Generator], keep_observations: bool
+        self,
+        choose: Chooser,
+        width: int,
+        rngs: list[np.random.Generator],
+        keep_observations: bool,
+        cut_after: int | None,
     ) -> list[Played]:
         observations = np.zeros((len(rngs), width, self.spaces.observation_size), np.float32)
         played: dict[tuple[int, int], Played] = {}
@@ -98,7 +121,7 @@ class Player:
                     member, [episode.observation.copy()], episode.actions, [], False
                 )
         running = list(played)
-        for _ in range(MAX_EPISODE_STEPS):
+        for step in range(1, MAX_EPISODE_STEPS + 1):
             noise = [r.standard_normal((width, self.spaces.action_size), np.float32) for r in rngs]
             actions = self.spaces.decode(choose(observations, np.array(noise)))
             for at in running:
@@ -111,7 +134,7 @@ class Player:
                 if terminated:
                     played[at] = played[at]._replace(terminated=True)
             running = [at for at in running if not self._episodes[at[0]][at[1]].over]
-            if not running:
+            if not running or step == cut_after:
                 return list(played.values())
         raise InputError(
             f"An episode is still going after {MAX_EPISODE_STEPS:,} steps. Give the environment a "

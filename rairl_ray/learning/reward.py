@@ -1,5 +1,8 @@
 """A learned reward as a function of raw transitions."""
 
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,30 +12,28 @@ from torch import Tensor
 from rairl_ray.envs.spaces import Spaces
 from rairl_ray.learning.discriminator import row_rewards, with_termination
 from rairl_ray.learning.hyperparameters import Hyperparameters
-from rairl_ray.learning.reward_models import REWARD_MODELS
+from rairl_ray.learning.reward_models import REWARD_MODELS, RewardModel
 from rairl_ray.learning.standardizer import Standardizer
 from rairl_ray.learning.transitions import Transitions
 from rairl_ray.settings import Settings
 
 # As near to the edge of the action box as float32 keeps atanh finite.
 _EDGE = 1 - 1e-6
+_ROWS_AT_ONCE = 4096
 
 
-class Reward:
+@dataclass(frozen=True, eq=False)
+class Reward(ABC):
     """One run's reward. It takes and gives NumPy values in the environment's own units."""
 
-    def __init__(
-        self,
-        spaces: Spaces,
-        settings: Settings,
-        standardizer: Standardizer,
-        weights: Tensor,
-        absorbing_reward: float,
-    ) -> None:
-        self.spaces, self.settings, self.standardizer = spaces, settings, standardizer
-        self.weights, self.absorbing_reward = weights, absorbing_reward
-        self.model = REWARD_MODELS[str(settings.reward_model)](spaces, settings, torch.float32)
-        self._hp = Hyperparameters.of([settings], torch.device("cpu"))
+    spaces: Spaces
+    settings: Settings
+    standardizer: Standardizer
+    absorbing_reward: float
+
+    @abstractmethod
+    def of_step(self, raw: Transitions) -> Tensor:
+        """Without the absorbing state's value, for [1, row, width] with raw observations."""
 
     def __call__(self, obs: Any, action: Any, next_obs: Any, terminated: Any) -> Any:
         """The reward of one transition, or the rewards of a batch.
@@ -41,8 +42,11 @@ class Reward:
         """
         observations, successors = self.spaces.flatten(obs), self.spaces.flatten(next_obs)
         ended = np.broadcast_to(terminated, observations.shape[:-1])[..., None].astype(np.float32)
-        rewards = self.of_codes(observations, successors, self.spaces.encode(action, _EDGE), ended)
+        rewards = self.of_codes(observations, successors, self.encode(action), ended)
         return rewards[..., 0][()]
+
+    def encode(self, actions: Any) -> np.ndarray:
+        return self.spaces.encode(actions, _EDGE)
 
     def of_codes(
         self,
@@ -52,10 +56,31 @@ class Reward:
         terminated: np.ndarray,
     ) -> np.ndarray:
         """For flat arrays [..., width]."""
-        states = map(self.standardizer, (observations, next_observations))
-        columns = (*states, codes, np.zeros_like(terminated), terminated)
-        batch = Transitions._make(torch.tensor(c).reshape(1, -1, c.shape[-1]) for c in columns)
-        rewards = row_rewards(self.model, self.model.split(self.weights), batch, self._hp)
+        columns = (observations, next_observations, codes, np.zeros_like(terminated), terminated)
+        raw = Transitions._make(torch.tensor(c).reshape(1, -1, c.shape[-1]) for c in columns)
+        parts = raw.chunk(1 + terminated.size // _ROWS_AT_ONCE)
+        rewards = torch.cat([self.of_step(part) for part in parts], 1)
         absorbing = torch.tensor(self.absorbing_reward)
-        rewards = with_termination(rewards, batch.terminated, absorbing, self._hp.gamma)
+        rewards = with_termination(rewards, raw.terminated, absorbing, self.hp.gamma)
         return rewards.numpy().reshape(terminated.shape)
+
+    @cached_property
+    def hp(self) -> Hyperparameters:
+        return Hyperparameters.of([self.settings], torch.device("cpu"))
+
+
+@dataclass(frozen=True, eq=False)
+class DiscriminatorReward(Reward):
+    """What the run's own agent learns from."""
+
+    weights: Tensor
+
+    @cached_property
+    def model(self) -> RewardModel:
+        kind = REWARD_MODELS[str(self.settings.reward_model)]
+        return kind(self.spaces, self.settings, torch.float32)
+
+    def of_step(self, raw: Transitions) -> Tensor:
+        states = (torch.from_numpy(self.standardizer(column.numpy())) for column in raw[:2])
+        batch = Transitions._make([*states, *raw[2:]])
+        return row_rewards(self.model, self.model.split(self.weights), batch, self.hp)

@@ -26,6 +26,32 @@ class Transitions(NamedTuple):
     def part(self, rows: slice) -> "Transitions":
         return Transitions(*(column[:, rows] for column in self))
 
+    def chunk(self, chunks: int) -> list["Transitions"]:
+        columns = (column.chunk(chunks, 1) for column in self)
+        return [Transitions(*parts) for parts in zip(*columns, strict=True)]
+
+
+def join_steps(steps: list[Transitions], gamma: Tensor) -> tuple[Transitions, Tensor, Tensor]:
+    """One long transition from each row of `steps[0]`, for as far as the later steps continue it.
+
+    Also gives the discount of its last state, 0 if that is terminal, and the summed discounts of
+    the states on the way.
+    """
+    joined, *later = steps
+    discount = gamma * (1 - joined.terminated)
+    skipped, going = torch.zeros_like(discount), joined.terminated == 0
+    for step in later:
+        gap = (step.observations - joined.next_observations).abs().sum(-1, keepdim=True)
+        going = going & (gap == 0) & (joined.terminated == 0)
+        joined = joined._replace(
+            next_observations=torch.where(going, step.next_observations, joined.next_observations),
+            rewards=joined.rewards + going * discount * step.rewards,
+            terminated=torch.where(going, step.terminated, joined.terminated),
+        )
+        skipped = skipped + going * discount
+        discount = torch.where(going, discount * gamma * (1 - step.terminated), discount)
+    return joined, discount, skipped
+
 
 class Replay:
     """Each member's newest `capacity` rows. Memory grows as they arrive."""

@@ -18,7 +18,7 @@ from rairl_ray.learning.distributions import Actions, Distribution
 from rairl_ray.learning.hyperparameters import Hyperparameters
 from rairl_ray.learning.networks import Actor, TwinCritics
 from rairl_ray.learning.reward_models import REWARD_MODELS
-from rairl_ray.learning.transitions import Transitions
+from rairl_ray.learning.transitions import Transitions, join_steps
 from rairl_ray.settings import Settings
 
 _ABSORBING_AVERAGE_RATE = 0.01
@@ -48,7 +48,10 @@ class State(NamedTuple):
 
 
 class Draw(NamedTuple):
-    """All that is random in an update."""
+    """All that is random in an update.
+
+    Rows are [step, member, row, width]: the batch, then the rows that were stored after its own.
+    """
 
     demo_rows: Tensor
     replay_rows: Tensor
@@ -75,8 +78,9 @@ class Update:
         state.step.add_(1)
         decay = (2 - 2 * state.step / hp.decay_updates).clamp(0.01, 1)
         schedule = {"step": state.step, "clip": hp.grad_clip}
-        rows = torch.cat([draw.demo_rows, draw.replay_rows], 1)
-        batch = Transitions.from_rows(rows, self.spaces.observation_size)
+        rows = torch.cat([draw.demo_rows, draw.replay_rows], 2).transpose(0, 1)
+        steps = Transitions.from_rows(rows.flatten(1, 2), self.spaces.observation_size)
+        batch = steps.part(slice(rows.shape[2]))
         omega = hp.regularizer(self.settings.regularizer, self.spaces.discrete)
         actor_noise, next_noise, negative_noise = (
             draw.noise[:, index] if index < self.noises else draw.noise for index in range(3)
@@ -91,16 +95,16 @@ class Update:
                 model, reward, batch, policy, omega, hp, negative_noise, draw.mixing
             )
             state.reward.descend(loss, reward, decay * hp.reward_lr, **schedule)
-            rewards, absorbing = learned_rewards(model, state.reward.weights, batch, hp)
+            rewards, absorbing = learned_rewards(model, state.reward.weights, steps, hp)
             state.absorbing_reward.lerp_(absorbing, (1 / state.step).clamp(_ABSORBING_AVERAGE_RATE))
-            rewards = with_termination(rewards, batch.terminated, absorbing, hp.gamma)
-            batch = batch._replace(rewards=rewards)
+            rewards = with_termination(rewards, steps.terminated, absorbing, hp.gamma)
+            steps = steps._replace(rewards=rewards)
 
         critics = state.critics.leaf()
-        loss, q_mean = self._critic_loss(critics, state, batch, omega, hp, next_noise)
+        loss, q_mean = self._critic_loss(critics, state, steps, omega, hp, next_noise)
         state.critics.descend(loss, critics, decay * hp.critic_lr, **schedule)
         state.target_critics.lerp_(state.critics.weights, hp.tau[:, 0])
-        metrics |= {"critic_loss": loss, "q_mean": q_mean, "reward_mean": row_mean(batch.rewards)}
+        metrics |= {"critic_loss": loss, "q_mean": q_mean, "reward_mean": row_mean(steps.rewards)}
 
         loss = self._actor_loss(policy, state, batch, omega, hp, actor_noise)
         metrics |= {"actor_loss": loss, "regularizer_mean": row_mean(policy.penalty(omega))}
@@ -112,13 +116,14 @@ class Update:
         self,
         critics: Tensor,
         state: State,
-        batch: Transitions,
+        steps: Transitions,
         omega: Any,
         hp: Hyperparameters,
         noise: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """The squared error against r + γ (E Q(s', a') − Ω(π(·|s')))."""
-        batch = batch.part(self._critic_rows)
+        parts = [step.part(self._critic_rows) for step in steps.chunk(self.settings.n_step)]
+        batch, discount, skipped = join_steps(parts, hp.gamma)
         next_policy = self.actor(state.actor.weights, batch.next_observations, hp.sparse)
         next_actions = next_policy.actions(noise[..., self._critic_rows, :])
         next_q = self.critics.pessimistic(
@@ -126,7 +131,8 @@ class Update:
         )
         next_penalty = next_policy.penalty(omega).clamp(max=hp.value_clip)
         next_value = next_actions.average(next_q) - next_penalty
-        target = batch.rewards + hp.gamma * (1 - batch.terminated) * next_value
+        # The last state's Ω stands in for that of the states on the way.
+        target = batch.rewards - skipped * next_penalty + discount * next_value
 
         taken = Actions(batch.codes, self.spaces.discrete)
         q = taken.average(self.critics(critics, batch.observations, taken))
@@ -142,7 +148,7 @@ class Update:
         noise: Tensor,
     ) -> Tensor:
         """Ω(π(·|s)) − E Q(s, a), and the terms that keep it well behaved."""
-        q = partial(self.critics.pessimistic, state.critics.weights, batch.observations)
+        q = partial(self.critics.in_turns, state.critics.weights, batch.observations)
         per_row = policy.improvement_loss(omega, q, noise)
         per_row = per_row + hp.saturation_penalty * policy.saturation()
         loss = row_mean(per_row[:, self._critic_rows])

@@ -56,7 +56,8 @@ def _arms(run: RunFolder) -> pd.DataFrame:
     omega = make_regularizer(config["regularizer"], config["q"], config["k"] * config["reg_weight"])
     exact = omega.reward(torch.tensor(expert)).numpy()
     states = np.zeros((len(expert), 1))
-    learned = load_reward(run.path)(states, np.arange(len(expert)), states, False)
+    reward = load_reward(run.path, discriminator=True)
+    learned = reward(states, np.arange(len(expert)), states, False)
     gap = (learned - exact)[expert > 0]
     return pd.DataFrame(
         {

@@ -47,10 +47,15 @@ def reproduce(request: Request) -> None:
         return
     torch.set_num_threads(1)
     runs = {(regularizer_name(c := run.info()["config"]), c["seed"]): run for run in folder.runs()}
-    rollouts = {key: _play(load_policy(run.path).pack, key[1]) for key, run in runs.items()}
-    table = pd.DataFrame([_measure(*key, runs[key], rollouts[key]) for key in runs])
+    rollouts = {key: play(load_policy(run.path).pack, key[1]) for key, run in runs.items()}
+    table = pd.DataFrame(
+        [
+            {"trained_under": key[0], "seed": key[1]} | measure(runs[key], rollouts[key])
+            for key in runs
+        ]
+    )
     request.save_table("bermuda_runs", table)
-    expert_paths = _play(sampling_from(_expert), 0)
+    expert_paths = play(sampling_from(_expert), 0)
     means = table.drop(columns="seed").groupby("trained_under", sort=False).mean().reset_index()
     expert_line = pd.DataFrame([{"trained_under": "expert", **_shares(expert_paths)}])
     request.save_table("bermuda", pd.concat([means, expert_line]), show=True)
@@ -62,7 +67,7 @@ def reproduce(request: Request) -> None:
         request.save_figure(f"bermuda_reward_{name}", _reward_figure(runs[name, first_seed]))
 
 
-def _play(policy: PackPolicy | Chooser, seed: int) -> list[np.ndarray]:
+def play(policy: PackPolicy | Chooser, seed: int) -> list[np.ndarray]:
     player = Player(partial(make_env, _ENV), [seed], Stream.PLAYBACK)
     return [
         np.array(e.observations) for e in player.play(policy, _EPISODES, keep_observations=True)
@@ -74,7 +79,7 @@ def _shares(paths: list[np.ndarray]) -> dict[str, float]:
     return {name: float((reached == target).mean()) for target, name in enumerate(_SHARES)}
 
 
-def _measure(name: str, seed: int, run: RunFolder, paths: list[np.ndarray]) -> dict[str, Any]:
+def measure(run: RunFolder, paths: list[np.ndarray]) -> dict[str, Any]:
     """Each divergence as a share of the uniform policy's, on the states that the policy visits."""
     policy, visited = load_policy(run.path).pack, np.concatenate([path[:-1] for path in paths])
     own = divergences(policy, _expert, visited)
@@ -85,7 +90,7 @@ def _measure(name: str, seed: int, run: RunFolder, paths: list[np.ndarray]) -> d
         / omega.divergence(uniform, target).mean().item()
         for key, omega in DISCRETE_MEASURES.items()
     }
-    return {"trained_under": name, "seed": seed, **relative, **_shares(paths)}
+    return relative | _shares(paths)
 
 
 def _paths_figure(paths: dict[str, list[np.ndarray]]) -> Figure:
@@ -104,7 +109,7 @@ def _reward_figure(run: RunFolder) -> Figure:
     axes_values = np.linspace(LOW, HIGH, _CELLS).T
     states = np.stack(np.meshgrid(*axes_values), -1).reshape(-1, 2)
     exact = omega.reward(smoothed(torch.tensor(_expert(states)))).numpy()
-    reward = load_reward(run.path)
+    reward = load_reward(run.path, discriminator=True)
     actions = range(len(MOVES))
     learned = np.stack(
         [reward(states, np.full(len(states), a), states, False) for a in actions], -1

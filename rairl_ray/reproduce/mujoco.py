@@ -9,7 +9,7 @@ from rairl_ray.reproduce.request import Request
 
 _ENVS = ["Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Ant-v5"]
 _STEPS = 50_000
-_CONFIG = {"actor_hidden": [128, 128], "critic_hidden": [128, 128], "evaluation_interval": 10}
+_CONFIG = {"evaluation_interval": 10}
 _DIVERGENCES = ["divergence_q1", "divergence_q1_5", "divergence_q2"]
 
 

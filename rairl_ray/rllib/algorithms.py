@@ -1,13 +1,19 @@
 """RAIRL, the actor-critic inside it, and the baselines."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from ray import tune
 
+from rairl_ray.envs.make import env_name
+from rairl_ray.learning.evaluation import Row
+from rairl_ray.learning.reusable_reward import ReusableReward, reusable_rewards
 from rairl_ray.rllib.checkpointing import CheckpointedAlgorithm
 from rairl_ray.rllib.config import PackConfig
-from rairl_ray.settings import METHODS
+from rairl_ray.settings import METHODS, RAIRL_REWARD_MODELS
+from rairl_ray.storage.files import plain
 from rairl_ray.storage.models import load_reward
+from rairl_ray.storage.reward_task import read_reward_info
 
 
 class _NamedConfig(PackConfig):
@@ -44,6 +50,14 @@ class RAIRL(CheckpointedAlgorithm):
         """Sample in parallel, then make a discriminator and an actor-critic update per step."""
         self.learn(self.sample())
 
+    def reusable_rewards(self) -> Sequence[ReusableReward | None]:
+        # The baselines keep their own rewards, which is what they are compared by.
+        if self.settings.reward_model not in RAIRL_REWARD_MODELS:
+            return super().reusable_rewards()
+        assert self.demos
+        policy, player = self.pack.average_policy(), self.evaluator.player
+        return reusable_rewards(policy, self.pack.members, self.demos, player, self.env_steps)
+
 
 class AIRL(RAIRL):
     """RAIRL with the reward g(s, a) + γ h(s') − h(s)."""
@@ -67,6 +81,17 @@ class RAC(CheckpointedAlgorithm):
         self._reward = load_reward(self.settings.reward) if self.settings.reward else None
         if self._reward:
             self._reward.spaces.check_same(self.pack.spaces, "reward")
+            if self.settings.standardize_observations:
+                self.pack.standardizer = self._reward.standardizer
+
+    def measure_baselines(self) -> list[Row]:
+        """On the task that its reward is from, an agent is scored as that reward's run was."""
+        path = self.settings.reward
+        task = read_reward_info(path).get("task", {}) if path else {}
+        here = plain([env_name(self.config.env), self.config.env_config])
+        if task.get("baselines") and [task["env"], task["env_config"]] == here:
+            return [task["baselines"]] * len(self.pack.members)
+        return super().measure_baselines()
 
     def training_step(self) -> None:
         rollouts = self.sample()

@@ -1,18 +1,23 @@
 """RLlib's checkpoint methods, on plain data."""
 
+import copy
 import json
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from rairl_ray.envs.make import env_name, trusted_env
 from rairl_ray.errors import InputError
+from rairl_ray.learning.pack import Pack
+from rairl_ray.learning.reusable_reward import ReusableReward
 from rairl_ray.rllib.pack_algorithm import PackAlgorithm
 from rairl_ray.rllib.runner import OpenEpisodes
 from rairl_ray.settings import Reading
 from rairl_ray.storage.checkpoint import Checkpoint
 from rairl_ray.storage.files import read_json
+from rairl_ray.storage.models import write_policy, write_reward
 from rairl_ray.storage.run_folder import find_model_folder
 
 _DEMOS_FILE = "demos.safetensors"
@@ -43,16 +48,27 @@ class CheckpointedAlgorithm(PackAlgorithm):
         }
         return Checkpoint(info, arrays)
 
-    def write_checkpoint(self, member: int, folder: Path, inputs: dict[str, Path]) -> None:
+    def reusable_rewards(self) -> Sequence[ReusableReward | None]:
+        """For each member. Only RAIRL has one beside its discriminator's."""
+        return [None] * len(self.pack.members)
+
+    def write_checkpoint(
+        self, member: int, folder: Path, inputs: dict[str, Path], reusable: ReusableReward | None
+    ) -> None:
         """`inputs` are the stored files behind settings such as `demos`, which move with it."""
         checkpoint = self.checkpoint(member)
         checkpoint.info["inputs"] = {k: os.path.relpath(v, folder) for k, v in inputs.items()}
-        checkpoint.write(folder, self.pack.policy().member(member), self.pack.reward(member))
+        checkpoint.write(folder)
+        write_policy(folder, self.pack.average_policy().member(member))
+        if reward := self.pack.reward(member):
+            task = {key: checkpoint.info[key] for key in ("env", "env_config", "baselines")}
+            write_reward(folder, reward, reusable, task)
 
     def load_checkpoints(self, checkpoints: list[Checkpoint]) -> None:
         info = checkpoints[0].info
         if info["algo"] != self.config.method.name:
             raise InputError(f"The checkpoint is of {info['algo']}, not {self.config.method.name}.")
+        self._resize(self.config.method.networks_of(info["config"]))
         self.pack.restore([one.section("learner") for one in checkpoints], info["learner"])
         # Episodes only carry over to the same arrangement of environments.
         layout = ("num_env_runners", "num_envs_per_env_runner")
@@ -68,7 +84,8 @@ class CheckpointedAlgorithm(PackAlgorithm):
         self.latest = [one.info["latest"] for one in checkpoints if one.info["latest"]]
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return {"members": [vars(self.checkpoint(m)) for m in range(len(self.pack.members))]}
+        members = range(len(self.pack.members))
+        return copy.deepcopy({"members": [vars(self.checkpoint(member)) for member in members]})
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.load_checkpoints([Checkpoint(**member) for member in state["members"]])
@@ -84,8 +101,9 @@ class CheckpointedAlgorithm(PackAlgorithm):
         if self.demos:
             inputs["demos"] = root / _DEMOS_FILE
             self.demos.write(inputs["demos"])
+        reusable = self.reusable_rewards()
         for member, folder in enumerate(self._member_folders(root)):
-            self.write_checkpoint(member, folder, inputs)
+            self.write_checkpoint(member, folder, inputs, reusable[member])
         # These pickles and this marker serve only RLlib's generic `Algorithm.from_checkpoint`.
         super().save_to_path(root, state={"see": "state.json"})
         marker = {"type": "Algorithm", "checkpoint_version": "2.1"}
@@ -110,6 +128,15 @@ class CheckpointedAlgorithm(PackAlgorithm):
         algorithm = cls(config.training(**info["config"] | inputs))
         algorithm.restore_from_path(folder)
         return algorithm
+
+    def _resize(self, saved: dict[str, tuple[int, ...]]) -> None:
+        """Networks whose size was left to the default take the checkpoint's."""
+        sizes = {key: value for key, value in saved.items() if key not in self.config.given()}
+        if any(getattr(self.settings, key) != value for key, value in sizes.items()):
+            members = [member.model_copy(update=sizes) for member in self.pack.members]
+            pack = Pack(members, self.pack.spaces, self.demos)
+            pack.standardizer = self.pack.standardizer
+            self.settings, self.pack, self._learner.pack = members[0], pack, pack
 
     def _member_folders(self, root: Path) -> list[Path]:
         members = range(len(self.pack.members))

@@ -14,6 +14,7 @@ from rairl_ray.rllib.learner import PackLearner
 from rairl_ray.rllib.module import PolicyModule
 from rairl_ray.rllib.runner import PackRunner
 from rairl_ray.settings import MEMBER_KEYS, Method, Settings
+from rairl_ray.storage.reward_task import with_reward_defaults
 
 # RLlib's own settings that work here as they do there. Changing any other one is refused.
 _RLLIB_KEYS = (
@@ -123,6 +124,7 @@ class PackConfig(AlgorithmConfig):
         given = self.given()
         if self.method.imitates:
             given = with_bundled_defaults(given, self.env)
+        given = with_reward_defaults(given)
         if odd := {key for member in self.members for key in member} - set(MEMBER_KEYS):
             raise InputError(f"The members of a pack cannot differ in {', '.join(sorted(odd))}.")
         return [self.method.resolve(given | member, discrete) for member in self.members]

@@ -79,19 +79,21 @@ class PackAlgorithm(Algorithm):
 
     def prepare(self) -> None:
         """Measure the baselines and warm-start. `train` does this unless a checkpoint has it."""
-        if self.baselines:
-            return
-        demo_return = self.demos.mean_return if self.demos else None
-        random_return = self.evaluator.player.random_return() if self.demos else None
-        base = {"demo_return": demo_return, "random_return": random_return}
-        self.baselines = [base] * len(self.pack.members)
-        if self.demos:
-            clone = self.pack.clone_demos(adopt=self.settings.warm_start)
-            self.baselines = [
-                base | {"clone_return": row["eval_return"], "clone_score": row["score"]}
-                for row in self.evaluator.rows(clone, 0, self.baselines)
-            ]
-        self.evaluate()
+        if not self.baselines:
+            self.baselines = self.measure_baselines()
+            self.evaluate()
+
+    def measure_baselines(self) -> list[Row]:
+        members = len(self.pack.members)
+        if not self.demos:
+            return [{"demo_return": None, "random_return": None}] * members
+        random_return = self.evaluator.player.random_return()
+        base = {"demo_return": self.demos.mean_return, "random_return": random_return}
+        clone = self.pack.clone_demos(adopt=self.settings.warm_start)
+        return [
+            base | {"clone_return": row["eval_return"], "clone_score": row["score"]}
+            for row in self.evaluator.rows(clone, 0, [base] * members)
+        ]
 
     def sample(self) -> list[Rollout]:
         """Let every rollout worker take its steps with the newest weights."""
@@ -152,7 +154,7 @@ class PackAlgorithm(Algorithm):
             if self._learner_metrics:
                 since, steps = self._started
                 progress["steps_per_second"] = (self.env_steps - steps) / (time.monotonic() - since)
-            rows = self.evaluator.rows(self.pack.policy(), self.env_steps, self.baselines)
+            rows = self.evaluator.rows(self.pack.average_policy(), self.env_steps, self.baselines)
             progress["cpu_seconds"] = self.cpu_seconds
             self.latest = [
                 progress | row | self.baselines[member] | self._learning_row(member)
@@ -163,7 +165,7 @@ class PackAlgorithm(Algorithm):
     def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> PolicyModule:
         """The policy as it is now."""
         module: PolicyModule = self._learner.module[module_id]
-        module.policy = Policy(self.pack.policy().member(0), self.settings.seed)
+        module.policy = Policy(self.pack.average_policy().member(0), self.settings.seed)
         return module
 
     def cleanup(self) -> None:

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rairl_ray.learning.policy import PackPolicy
-from rairl_ray.learning.reward import Reward
 from rairl_ray.storage.files import PathLike, read_arrays, read_json, write_arrays, write_json
-from rairl_ray.storage.models import write_policy, write_reward
 from rairl_ray.storage.run_folder import find_model_folder
 
 
@@ -25,12 +22,9 @@ class Checkpoint:
         folder = find_model_folder(path)
         return cls(read_json(folder / "state.json"), read_arrays(folder / "state.safetensors"))
 
-    def write(self, folder: Path, policy: PackPolicy, reward: Reward | None) -> None:
+    def write(self, folder: Path) -> None:
         write_arrays(folder / "state.safetensors", self.arrays)
         write_json(folder / "state.json", self.info)
-        write_policy(folder, policy)
-        if reward is not None:
-            write_reward(folder, reward)
 
     def section(self, name: str) -> dict[str, np.ndarray]:
         prefix = f"{name}."

@@ -15,8 +15,9 @@ import safetensors.numpy
 
 from rairl_ray.errors import InputError, describe
 from rairl_ray.imports import importable_name
+from rairl_ray.storage.upgrades import upgrade
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PathLike = str | os.PathLike[str]
 _TEMPORARY = ".partial-"
 
@@ -76,8 +77,8 @@ def write_json(path: Path, data: Mapping[str, Any]) -> None:
 def read_json(path: Path) -> dict[str, Any]:
     with reading(path):
         data: dict[str, Any] = json.loads(path.read_bytes())
-        check_version(data.pop("format_version"), path)
-    return data
+        check_version(version := data.pop("format_version"), path)
+        return upgrade(data, version)
 
 
 def check_version(version: int, path: PathLike) -> None:

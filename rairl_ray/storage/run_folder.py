@@ -92,6 +92,12 @@ def find_model_folder(path: PathLike) -> Path:
     return list(found)[-1]
 
 
+def read_task(model_folder: Path) -> dict[str, Any]:
+    """A checkpoint's or an export's `env`, `env_config` and `baselines`, if it has them."""
+    described = (model_folder / name for name in ("state.json", "task.json"))
+    return next((read_json(file) for file in described if file.exists()), {})
+
+
 def _tune_checkpoints(folder: Path) -> list[Path]:
     found = sorted(path.parent for path in folder.rglob(f"{_CHECKPOINT}*/policy.json"))
     if len({path.parent for path in found}) > 1:

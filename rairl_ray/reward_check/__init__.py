@@ -1,0 +1,1 @@
+"""`rairl reward check`: does a saved reward teach a new agent?"""
