@@ -15,6 +15,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from core import EQUAL_WORK
 from watching import run_peer, use_one_core, watch_training
 
 from rairl_ray.analysis.statistics import TARGET_SCORE, first_reaching
@@ -27,15 +28,7 @@ PEERS = {
     "imitation": ["imitation==1.0.1"],
 }
 COMMON = ["torch==2.13.0", "gymnasium[mujoco]"]
-EQUAL_WORK = {
-    "actor_hidden": [256, 256],
-    "critic_hidden": [256, 256],
-    "train_batch_size": 256,
-    "updates_per_step": 1,
-    "n_step": 1,
-    "evaluation_interval": 4,
-    "evaluation_duration": 1,
-}
+TIMED = EQUAL_WORK | {"updates_per_step": 1, "evaluation_duration": 1}
 ROUNDS, PEER_SECONDS, MAX_STEPS = 3, 10, 16_000
 
 
@@ -53,21 +46,29 @@ def install(peer: str) -> None:
 
 def updates(args: argparse.Namespace) -> None:
     """Updates per CPU-second on HalfCheetah, with sampling. Turns even out the machine's drift."""
-    rates: dict[str, list[float]] = {name: [] for name in ("RAIRL", "RAC", "sbx", "sb3", "rllib")}
+    ours = {
+        algo + label: (algo, TIMED | {"critic_layer_norm": not label})
+        for label in ("", " without layer norm")
+        for algo in ("RAIRL", "RAC")
+    }
+    rates: dict[str, list[float]] = {name: [] for name in (*ours, "sbx", "sb3", "rllib")}
     with tempfile.TemporaryDirectory() as cache:
         for _ in range(ROUNDS):
             for name, own in rates.items():
                 if name in PEERS:
                     own += run_peer(python_of(name), "sac.py", name, PEER_SECONDS)
                     continue
-                rows, _ = watch_training(name, "HalfCheetah-v5", EQUAL_WORK, 9000, cache)
+                algo, config = ours[name]
+                rows, _ = watch_training(algo, "HalfCheetah-v5", config, 7000, cache)
                 counts = rows.set_index("env_steps")[["updates", "all_cpu_seconds"]]
-                span = counts.loc[8000] - counts.loc[4000]
+                span = counts.loc[6000] - counts.loc[2000]
                 own.append(span["updates"] / span["all_cpu_seconds"])
     medians = {name: statistics.median(own) for name, own in rates.items()}
     for name, rate in medians.items():
         rounds = ", ".join(f"{one:.0f}" for one in rates[name])
-        ratios = ", ".join(f"{algo} {medians[algo] / rate:.2f}x" for algo in ("RAIRL", "RAC"))
+        ratios = ", ".join(
+            f"{rate / medians[peer]:.2f}x {peer}" for peer in medians if peer in PEERS
+        )
         print(f"{name}: {rate:.0f} updates per CPU-second ({rounds}); {ratios}", flush=True)
 
 

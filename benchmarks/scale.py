@@ -1,6 +1,6 @@
 """Time and memory of everything but the update, on small and large inputs.
 
-.ci/offline python benchmarks/scale.py [loading report commands sampling packs]
+.ci/offline python benchmarks/scale.py [loading report commands sampling runners packs large]
 """
 
 import json
@@ -9,8 +9,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -87,11 +89,14 @@ def commands(folder: Path) -> None:
     rairl = BIN / "rairl"
     show("--help", rairl, "--help")
     show("inspect a bundled set", rairl, "demos", "inspect", "Ant-v5", "--env", "Ant-v5")
-    config = {"min_sample_timesteps_per_iteration": 50, "total_steps": 100_000}
+    config = {"min_sample_timesteps_per_iteration": 1050, "total_steps": 100_000}
+    config |= {"evaluation_interval": 1}
     train = (rairl, "train", "-e", "HalfCheetah-v5", "-c", json.dumps(config), "-n", "run")
     for cache in ("cold", "warm"):
-        stop = ("-s", '{"env_steps": 1050}', "--storage-path", folder / cache)
+        stop, started = ("-s", '{"env_steps": 1050}', "--storage-path", folder / cache), time.time()
         show(f"train through its first 50 updates and exit, {cache} cache", *train, *stop)
+        (rows,) = (folder / cache).glob("*/*/results.jsonl")
+        print(f"  of which until they are evaluated: {rows.stat().st_mtime - started:.1f} s")
     show("evaluate", rairl, "evaluate", folder / "warm")
     show("export", rairl, "export", folder / "warm", "--out", folder / "export")
 
@@ -108,7 +113,7 @@ def sampling(folder: Path) -> None:
     for name in ("HalfCheetah-v5", "Hopper-v5", "Ant-v5"):
         policy, env = load_policy(bundled_expert(name)).pack, make_env(name)
         rates = []
-        for envs in (1, 16):
+        for envs in (1, 4, 16):
             sampler, started = Sampler(partial(make_env, name), [0], envs), time.process_time()
             rollout = sampler.sample(policy, 8000 // envs, 0)
             rates.append(8000 / (time.process_time() - started))
@@ -118,8 +123,62 @@ def sampling(folder: Path) -> None:
             if any(env.step(action)[2:4]):
                 env.reset()
         bare = 8000 / (time.process_time() - started)
-        shares = " and ".join(f"{rate / bare:.0%}" for rate in rates)
-        print(f"{name}: bare {bare:.0f} steps/s; with the policy, 1 and 16 environments: {shares}")
+        shares = ", ".join(f"{rate / bare:.0%}" for rate in rates)
+        print(
+            f"{name}: bare {bare:.0f} steps/s; with the policy, 1, 4 and 16 environments: {shares}"
+        )
+
+
+def runners(folder: Path) -> None:
+    from rairl_ray import RACConfig
+
+    rates = []
+    for count in (1, 2):
+        config = RACConfig().environment("Hopper-v5").training(actor_hidden=[128, 128])
+        config.env_runners(num_env_runners=count, rollout_fragment_length=250)
+        algorithm = config.env_runners(num_envs_per_env_runner=4).build_algo()
+        algorithm.sample()
+        started, steps = time.monotonic(), algorithm.env_steps
+        for _ in range(40):
+            algorithm.sample()
+        rates.append((algorithm.env_steps - steps) / (time.monotonic() - started))
+        algorithm.stop()
+    print(f"Hopper, one and two runners: {rates[0]:.0f}, {rates[1]:.0f} steps/s")
+
+
+def large(folder: Path) -> None:
+    """Humanoid with a million demonstrations, until its replay is full and beyond."""
+    from rairl_ray import RAIRLConfig, load_reward
+
+    rng, rows, process = np.random.default_rng(0), 1_000_000, psutil.Process()
+    demos = {
+        "observations": rng.standard_normal((rows, 348), np.float32),
+        "actions": rng.uniform(-0.4, 0.4, (rows, 17)).astype(np.float32),
+        "truncations": np.arange(rows) % 1000 == 999,
+    }
+    config = RAIRLConfig().environment("Humanoid-v5")
+    config.training(demos=demos, fast_path=True, evaluation_interval=0)
+
+    def timed(label: str, action: Callable[[], Any]) -> Any:
+        started, result = time.process_time(), action()
+        memory = process.memory_info().rss / 1e6
+        print(
+            f"{label}: {time.process_time() - started:.1f} CPU-s, then {memory:.0f} MB", flush=True
+        )
+        return result
+
+    algorithm = timed("build", config.build_algo)
+    timed("baselines, compiling and 2,000 steps", lambda: [algorithm.train() for _ in range(2)])
+    timed("5,000 steps", lambda: [algorithm.train() for _ in range(5)])
+    replay = algorithm.pack.replay
+    filler = replay.contents()[:, :5000].clone()
+    timed("filling the replay", lambda: [replay.add(filler) for _ in range(200)])
+    for _ in range(3):
+        timed("10,000 steps with a full replay", lambda: [algorithm.train() for _ in range(10)])
+    path = timed("a checkpoint", partial(algorithm.save_to_path, folder))
+    states, actions = demos["observations"][:100_000], demos["actions"][:100_000]
+    timed("100,000 rewards", lambda: load_reward(path)(states, actions, states, False))
+    algorithm.stop()
 
 
 def packs(folder: Path) -> None:
@@ -138,7 +197,9 @@ def packs(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (loading, report, commands, sampling, packs)}
+    parts = {
+        part.__name__: part for part in (loading, report, commands, sampling, runners, packs, large)
+    }
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["XDG_CACHE_HOME"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = (

@@ -28,13 +28,15 @@ def watch_training(
         command += ["-c", json.dumps(config), "-s", json.dumps({"env_steps": steps})]
         environment = os.environ | {"XDG_CACHE_HOME": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
         process = psutil.Popen([*command, "--storage-path", folder], env=environment, stdout=2)
-        rows, peak = [], 0
+        rows, peak, polls = [], 0, 0
         while process.poll() is None:
-            time.sleep(0.3)
+            time.sleep(0.1)
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
                 cpu = sum(sum(one.cpu_times()[:4]) for one in family)
-                peak = max(peak, sum(map(_memory, family)))
+                # Reading the memory is slow, and the rows must be seen in time.
+                if (polls := polls + 1) % 10 == 0:
+                    peak = max(peak, sum(map(_memory, family)))
                 for file in Path(folder).glob("*/*/results.jsonl"):
                     new = file.read_text().split("\n")[len(rows) : -1]
                     rows += [json.loads(line) | {"all_cpu_seconds": cpu} for line in new]

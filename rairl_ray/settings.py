@@ -118,7 +118,6 @@ class _Adversarial(_Group):
     warm_start: bool = True
     actor_delay: Count = 2000
     cloning_weight: Weight = 10.0
-    cloning_full_at: Size = 500
 
 
 class _RewardChoice(_Group):
@@ -253,8 +252,8 @@ class Method:
                 hint = hint or did_you_mean(str(key), self.keys)
                 raise InputError(f"{self.name} has no setting '{key}'.{hint}")
 
-    def resolve(self, given: Mapping[str, Any], discrete: bool) -> Settings:
-        """Check `given` and fill in the defaults that suit it and the kind of action."""
+    def resolve(self, given: Mapping[str, Any], discrete: bool, transitions: int = 0) -> Settings:
+        """Check `given`, and fill in defaults that suit it, the actions and the demonstrations."""
         self.check_keys(given)
         given = {key: value for key, value in given.items() if value is not None}
         continuous = self.continuous_defaults | (_QUICK if given.get("reward") else {})
@@ -268,6 +267,8 @@ class Method:
             "reg_weight": 0.005 * 10 ** min(settings.q - 1, 1),
             "initial_std": 0.2 if settings.warm_start else 0.6,
         }
+        if settings.warm_start and transitions >= _AMPLE_TRANSITIONS:
+            suited |= _REFINING
         return settings.model_copy(update={k: v for k, v in suited.items() if k not in given})
 
     def _check_combination(self, settings: Settings, given: Mapping[str, Any]) -> None:
@@ -307,7 +308,15 @@ _QUICK = {
     "train_batch_size": 128,
     "actor_lr": 1e-3,
 }
-_CONTINUOUS = _QUICK | {"n_step": 3, "reward_lr": 1e-3, "gradient_penalty": 1.5}
+_CONTINUOUS = _QUICK | {
+    "n_step": 3,
+    "reward_lr": 1e-3,
+    "gradient_penalty": 1.5,
+    "cloning_weight": 2,
+}
+# From this many transitions on, the clone is good, and a warm start has only to refine it.
+_AMPLE_TRANSITIONS = 500
+_REFINING = {"actor_lr": 3e-4, "gradient_penalty": 0.3, "cloning_weight": 10.0}
 
 METHODS = {
     method.name: method

@@ -44,10 +44,9 @@ class Trainer:
 
     def __init__(self, env, members=({},), algo="RAIRL", demos=None, **config):
         spaces = EnvFacts.of(env).spaces
-        settings = [
-            METHODS[algo].resolve(tiny(algo, **config | m), spaces.discrete) for m in members
-        ]
         demos = load_demos(env if demos is None else demos, env) if algo != "RAC" else None
+        task = (spaces.discrete, demos.transitions if demos else 0)
+        settings = [METHODS[algo].resolve(tiny(algo, **config | m), *task) for m in members]
         self.pack, self.settings, self.steps = Pack(settings, spaces, demos), settings[0], 0
         self.sampler = Sampler(lambda: make_env(env), [member.seed for member in settings])
 

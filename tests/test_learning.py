@@ -325,10 +325,18 @@ def test_the_result_is_an_average_of_the_actor(horizon, share):
     assert moved.abs().max() > 1e-4
 
 
-@pytest.mark.parametrize(("subsample", "weight"), [(1, 10), (50, 2)])
-def test_cloning_counts_less_with_few_transitions(subsample, weight):
-    pack = Trainer("Pendulum-v1", demos=load_demos("Pendulum-v1", subsample=subsample)).pack
-    assert pack.hp.cloning_weight.item() == weight
+@pytest.mark.parametrize(
+    ("given", "transitions", "expected"),
+    [
+        ({}, 500, (3e-4, 0.3, 10)),
+        ({}, 499, (1e-3, 1.5, 2)),
+        ({"warm_start": False}, 500, (1e-3, 1.5, 2)),
+        ({"gradient_penalty": 1.5}, 500, (3e-4, 1.5, 10)),
+    ],
+)
+def test_a_good_clone_is_only_refined(given, transitions, expected):
+    own = METHODS["RAIRL"].resolve(given, False, transitions)
+    assert (own.actor_lr, own.gradient_penalty, own.cloning_weight) == expected
 
 
 def test_compiled_code_is_reused_only_for_the_same_computation(tmp_path, monkeypatch):

@@ -153,6 +153,7 @@ def test_a_check_retrains_and_compares(teacher, tmp_path, capsys):
     for name in ("returns.png", "reward_map.png"):
         assert len(Image.open(tmp_path / name).convert("RGB").getcolors(1 << 24)) > 50
 
+    assert find_runs(teacher)[0].info()["config"]["cloning_weight"] == 10
     for run in find_runs(tmp_path):
         assert (run.info()["config"]["q"], run.info()["config"]["gamma"]) == (2, 0.9)
         scored = run.rows()[-1]["score"] is not None

@@ -104,6 +104,7 @@ class Planner:
         )
         if method.imitates:
             run.demos, identity["demos"] = self._read_demos(settings, facts, task)
+            run.settings = method.resolve(given, facts.spaces.discrete, run.demos.transitions)
         for key, name in (("expert", "policy"), ("reward", "reward")):
             path = getattr(settings, key)
             if path and not bundled_expert(path):

@@ -19,7 +19,7 @@ from rairl_ray.learning.hyperparameters import Hyperparameters
 from rairl_ray.learning.policy import PackPolicy
 from rairl_ray.learning.reward import DiscriminatorReward
 from rairl_ray.learning.sampler import Rollout
-from rairl_ray.learning.standardizer import Standardizer
+from rairl_ray.learning.standardizer import Standardizer, blocks
 from rairl_ray.learning.streams import Stream, generator
 from rairl_ray.learning.transitions import Replay, Transitions
 from rairl_ray.learning.update import Draw, State, Update
@@ -192,16 +192,12 @@ class Pack:
     def _take(self, demos: Demonstrations) -> None:
         if self.settings.standardize_observations:
             self.standardizer = Standardizer.fit(demos.observations)
-        # A clone of a few transitions is a poor guide.
-        self.hp.cloning_weight.mul_(min(1, len(demos.actions) / self.settings.cloning_full_at))
         terminated = demos.terminated.astype(np.float32)[:, None]
-        self._demo_rows = self._rows(
-            demos.observations,
-            demos.next_observations,
-            self.spaces.encode(demos.actions),
-            np.zeros_like(terminated),
-            terminated,
-        )
+        codes, rewards = self.spaces.encode(demos.actions), np.zeros_like(terminated)
+        columns = (demos.observations, demos.next_observations, codes, rewards, terminated)
+        self._demo_rows = self._demo_rows.new_empty(len(codes), self._demo_rows.shape[1])
+        for rows in blocks(codes):
+            self._demo_rows[rows] = self._rows(*(column[rows] for column in columns))
 
     def _rows(self, observations: np.ndarray, successors: np.ndarray, *rest: np.ndarray) -> Tensor:
         columns = (self.standardizer(observations), self.standardizer(successors), *rest)

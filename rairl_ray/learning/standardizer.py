@@ -5,6 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 _CLIP = 10.0
+_BLOCK_ROWS = 1024
+
+
+def blocks(array: np.ndarray) -> list[slice]:
+    """Rows in parts whose temporary arrays stay small."""
+    return [slice(first, first + _BLOCK_ROWS) for first in range(0, len(array), _BLOCK_ROWS)]
 
 
 @dataclass(frozen=True)
@@ -19,7 +25,9 @@ class Standardizer:
 
     @classmethod
     def fit(cls, observations: np.ndarray) -> "Standardizer":
-        mean, std = observations.mean(0, dtype=np.float64), observations.std(0, dtype=np.float64)
+        mean = observations.mean(0, dtype=np.float64)
+        squares = sum(np.square(observations[rows] - mean).sum(0) for rows in blocks(observations))
+        std = np.sqrt(squares / len(observations))
         # A column that the expert never moves has no scale to learn from.
         scale = np.where(std < 1e-6, 1.0, std + 1e-3)
         return cls(*(part.astype(np.float32) for part in (mean, scale, np.full_like(mean, _CLIP))))

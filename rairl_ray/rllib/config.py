@@ -120,14 +120,16 @@ class PackConfig(AlgorithmConfig):
                 raise InputError(f"'{key}' has no meaning for {self.method.name}.{hint}")
         return changed
 
-    def member_settings(self, discrete: bool) -> list[Settings]:
+    def member_settings(self, discrete: bool, transitions: int = 0) -> list[Settings]:
         given = self.given()
         if self.method.imitates:
             given = with_bundled_defaults(given, self.env)
         given = with_reward_defaults(given)
         if odd := {key for member in self.members for key in member} - set(MEMBER_KEYS):
             raise InputError(f"The members of a pack cannot differ in {', '.join(sorted(odd))}.")
-        return [self.method.resolve(given | member, discrete) for member in self.members]
+        return [
+            self.method.resolve(given | member, discrete, transitions) for member in self.members
+        ]
 
     def validate(self) -> None:
         if not self.in_evaluation:

@@ -52,11 +52,11 @@ class PackAlgorithm(Algorithm):
         add_import_paths(own.import_paths)
         make_env = env_factory(own.env, own.env_config)
         player = Player(make_env, [member.seed for member in own.member_settings(discrete=True)])
-        members = own.member_settings(player.spaces.discrete)
+        discrete, facts = player.spaces.discrete, EnvFacts.of(player.env)
+        reading = own.member_settings(discrete)[0]
+        self.demos = demos_for(reading, facts) if own.method.imitates else None
+        members = own.member_settings(discrete, self.demos.transitions if self.demos else 0)
         self.settings = members[0]
-        self.demos = (
-            demos_for(self.settings, EnvFacts.of(player.env)) if own.method.imitates else None
-        )
         self.pack = Pack(members, player.spaces, self.demos)
         self.evaluator = Evaluator(player, self.settings)
         self.env_steps = 0

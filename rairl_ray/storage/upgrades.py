@@ -4,7 +4,7 @@ from typing import Any
 
 # What version 1 did without having a setting for it.
 _ACTOR_CRITIC = {"n_step": 1, "policy_average": 0}
-_ADVERSARIAL = _ACTOR_CRITIC | {"t_clip": 1e30, "cloning_full_at": 1}
+_ADVERSARIAL = _ACTOR_CRITIC | {"t_clip": 1e30}
 _IMPLIED_BY_VERSION_1: dict[str, dict[str, Any]] = {
     "RAC": _ACTOR_CRITIC | {"standardize_observations": False},
     "RAIRL": _ADVERSARIAL,
