@@ -36,9 +36,9 @@ AGENTS = {
     "CartPole-v1": (10_000, []),
     BERMUDA: (10_000, []),
     "Hopper-v4": (60_000, []),
-    "HalfCheetah-v4": (60_000, [{"motor_scale": 0.7}, {"mass_scale": 1.5}]),
+    "HalfCheetah-v4": (40_000, [{"motor_scale": 0.7}]),
     "Walker2d-v4": (100_000, []),
-    "Ant-v4": (100_000, []),
+    "Ant-v4": (80_000, []),
 }
 
 
@@ -111,7 +111,7 @@ def checks(runs: list[RunFolder], out: Path, envs: list[str]) -> list[dict[str, 
         counted = info["algo"] == "RAIRL" or info["config"]["seed"] == SEEDS[0]
         return counted and info["env"] in envs and info["config"]["q"] == 1
 
-    return [line for run in runs if wanted(run.info()) for line in check(run, out)]
+    return [line for run in runs[::-1] if wanted(run.info()) for line in check(run, out)]
 
 
 if __name__ == "__main__":

@@ -19,10 +19,19 @@ def test_version_1_has_its_policy_reward_and_results():
     assert load_results(path)["eval_return"].tolist() == pytest.approx([-1182.32985, -1236.03888])
 
 
-def test_version_1_resumes_and_reports(tmp_path, capsys):
-    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
+def test_version_2_has_its_policy_rewards_and_results():
+    path, step = STORED / "version_2", ([1, 0, 0.5], [1], [0.8, 0.6, 1], True)
+    assert load_policy(path).act([1, 0, 0.5]) == pytest.approx([0.122604], abs=1e-6)
+    assert load_reward(path)(*step) == pytest.approx(1.08097, abs=1e-5)
+    assert load_reward(path, discriminator=True)(*step) == pytest.approx(-0.37358, abs=1e-5)
+    assert load_results(path)["eval_return"].tolist() == pytest.approx([-1150.54718, -1208.66411])
+
+
+@pytest.mark.parametrize("name", ["version_1", "version_2"])
+def test_it_resumes_and_reports(name, tmp_path, capsys):
+    shutil.copytree(STORED / name, tmp_path / name)
     flags = ("--resume", "--stop", '{"env_steps": 200}', "--storage-path", tmp_path)
-    command("rllib", "train", tmp_path / "version_1.yaml", *flags)
+    command("rllib", "train", STORED / f"{name}.yaml", *flags)
     assert load_results(tmp_path)["updates"].tolist() == [0, 50, 150]
     call(capsys, "report", tmp_path)
 

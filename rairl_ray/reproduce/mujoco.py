@@ -8,8 +8,8 @@ from rairl_ray.analysis.tables import final_results
 from rairl_ray.reproduce.request import Request
 
 _ENVS = ["Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Ant-v5"]
-_STEPS = 50_000
-_CONFIG = {"evaluation_interval": 10}
+_STEPS = 30_000
+_CONFIG = {"evaluation_interval": 5}
 _DIVERGENCES = ["divergence_q1", "divergence_q1_5", "divergence_q2"]
 
 
