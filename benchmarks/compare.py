@@ -29,7 +29,7 @@ PEERS = {
 }
 COMMON = ["torch==2.13.0", "gymnasium[mujoco]"]
 TIMED = EQUAL_WORK | {"updates_per_step": 1, "evaluation_duration": 1}
-ROUNDS, PEER_SECONDS, MAX_STEPS = 3, 10, 16_000
+ROUNDS, PEER_SECONDS, MAX_STEPS = 3, 8, 16_000
 
 
 def python_of(peer: str) -> Path:
@@ -46,20 +46,14 @@ def install(peer: str) -> None:
 
 def updates(args: argparse.Namespace) -> None:
     """Updates per CPU-second on HalfCheetah, with sampling. Turns even out the machine's drift."""
-    ours = {
-        algo + label: (algo, TIMED | {"critic_layer_norm": not label})
-        for label in ("", " without layer norm")
-        for algo in ("RAIRL", "RAC")
-    }
-    rates: dict[str, list[float]] = {name: [] for name in (*ours, "sbx", "sb3", "rllib")}
+    rates: dict[str, list[float]] = {name: [] for name in ("RAIRL", "RAC", "sbx", "sb3", "rllib")}
     with tempfile.TemporaryDirectory() as cache:
         for _ in range(ROUNDS):
             for name, own in rates.items():
                 if name in PEERS:
                     own += run_peer(python_of(name), "sac.py", name, PEER_SECONDS)
                     continue
-                algo, config = ours[name]
-                rows, _ = watch_training(algo, "HalfCheetah-v5", config, 7000, cache)
+                rows, _ = watch_training(name, "HalfCheetah-v5", TIMED, 7000, cache)
                 counts = rows.set_index("env_steps")[["updates", "all_cpu_seconds"]]
                 span = counts.loc[6000] - counts.loc[2000]
                 own.append(span["updates"] / span["all_cpu_seconds"])

@@ -32,16 +32,11 @@ scarce-walker2d:
   stop: {env_steps: 120000}
   config: {<<: *scarce, evaluation_interval: 4}
 
-cold:
+cold-dbm:
   env: HalfCheetah-v4
   stop: {env_steps: 20000}
-  config: &cold
+  config:
     <<: *common
     q: {grid_search: [1, 2]}
     warm_start: false
-    reward_model: {grid_search: [nsm, dbm]}
-
-cold-hopper:
-  env: Hopper-v4
-  stop: {env_steps: 48000}
-  config: {<<: *cold, reward_model: dbm, evaluation_interval: 3}
+    reward_model: dbm
