@@ -13,7 +13,7 @@ all-data:
     - {run: AIRL}
     - {run: GAIL}
 
-# Each of these runs for twice the steps in which it should reach 0.9.
+# 100 transitions.
 scarce:
   env: {grid_search: [Hopper-v4, HalfCheetah-v4]}
   stop: {env_steps: 40000}
@@ -24,7 +24,7 @@ scarce:
 
 scarce-ant:
   env: Ant-v4
-  stop: {env_steps: 80000}
+  stop: {env_steps: 56000}
   config: {<<: *scarce, evaluation_interval: 4}
 
 scarce-walker2d:

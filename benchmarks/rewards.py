@@ -38,7 +38,7 @@ AGENTS = {
     "Hopper-v4": (60_000, []),
     "HalfCheetah-v4": (40_000, [{"motor_scale": 0.7}]),
     "Walker2d-v4": (100_000, []),
-    "Ant-v4": (200_000, []),
+    "Ant-v4": (80_000, []),
 }
 
 
