@@ -7,10 +7,9 @@ import argparse
 import time
 from functools import partial
 
-import torch
-
 from rairl_ray import load_demos
 from rairl_ray.envs.make import make_env
+from rairl_ray.learning.fast_path import use_threads
 from rairl_ray.learning.pack import Pack
 from rairl_ray.learning.sampler import Sampler
 from rairl_ray.settings import METHODS
@@ -41,7 +40,7 @@ def main() -> None:
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--members", type=int, nargs="+", default=[1, 8])
     args = parser.parse_args()
-    torch.set_num_threads(1)
+    use_threads(1)
     for label, sizes in (("defaults", {}), ("256x256, batch 256", EQUAL_WORK)):
         for members in args.members:
             config = sizes | {"num_gpus": int(args.gpu), "fast_path": True}

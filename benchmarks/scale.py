@@ -102,14 +102,13 @@ def commands(folder: Path) -> None:
 
 
 def sampling(folder: Path) -> None:
-    import torch
-
     from rairl_ray import load_policy
     from rairl_ray.bundled import bundled_expert
     from rairl_ray.envs.make import make_env
+    from rairl_ray.learning.fast_path import use_threads
     from rairl_ray.learning.sampler import Sampler
 
-    torch.set_num_threads(1)
+    use_threads(1)
     for name in ("HalfCheetah-v5", "Hopper-v5", "Ant-v5"):
         policy, env = load_policy(bundled_expert(name)).pack, make_env(name)
         rates = []

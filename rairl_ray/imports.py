@@ -1,8 +1,10 @@
-"""Objects that a config names as `module:attribute`."""
+"""Importing: objects that a config names as `module:attribute`, and large libraries."""
 
+import gc
 import pkgutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rairl_ray.errors import InputError, describe
@@ -30,3 +32,15 @@ def importable_name(value: Any) -> str:
 
 def add_import_paths(paths: Iterable[object]) -> None:
     sys.path.extend(path for path in map(str, paths) if path not in sys.path)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A large import makes a million lasting objects, which the collector would scan many times."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

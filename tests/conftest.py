@@ -1,14 +1,15 @@
 import os
 
 import pytest
-import torch
+
+from rairl_ray.learning.fast_path import use_threads
 
 os.environ["WANDB_MODE"] = "offline"
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 os.environ["PYTHONPATH"] = os.pathsep.join(
     [os.path.dirname(__file__), os.environ.get("PYTHONPATH", "")]
 ).strip(os.pathsep)
-torch.set_num_threads(1)
+use_threads(1)
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -12,12 +13,16 @@ from helpers import Counter, Faulty, OneState, Trainer, assert_same_arrays
 
 from rairl_ray.demos import load_demos
 from rairl_ray.envs.make import make_env
+from rairl_ray.envs.spaces import Spaces
 from rairl_ray.learning.adam import Optimized
 from rairl_ray.learning.compiling import compile_update
 from rairl_ray.learning.discriminator import learned_rewards
 from rairl_ray.learning.distributions import Actions, Categorical
 from rairl_ray.learning.fast_path import Execution
+from rairl_ray.learning.fingerprint import fingerprint
 from rairl_ray.learning.mlp import Mlp
+from rairl_ray.learning.networks import Actor
+from rairl_ray.learning.policy import PackPolicy
 from rairl_ray.learning.sampler import Sampler
 from rairl_ray.learning.standardizer import Standardizer
 from rairl_ray.learning.transitions import Replay, Transitions, join_steps
@@ -337,6 +342,44 @@ def test_the_result_is_an_average_of_the_actor(horizon, share):
 def test_a_good_clone_is_only_refined(given, transitions, expected):
     own = METHODS["RAIRL"].resolve(given, False, transitions)
     assert (own.actor_lr, own.gradient_penalty, own.cloning_weight) == expected
+
+
+def test_a_computation_keeps_its_fingerprint_until_its_code_would_change():
+    def named(function, *example):
+        return fingerprint(function, example, options={})
+
+    a, b = torch.zeros(3), torch.ones(3)
+    first = named(lambda x, y: x.add_(y * 2), a, b)
+    assert not a.any()
+    assert named(lambda u, v: u.add_(v * 2), b + 5, b) == first
+    others = [
+        named(lambda x, y: y.add_(x * 2), a, b),
+        named(lambda x, y: x.add_(y * 3), a, b),
+        named(lambda x, y: x.sub_(y * 2), a, b),
+        named(lambda x, y: [x.add_(y * 2), y][1], a, b),
+        named(lambda x, y: x.add_(y * 2), a[:2], b[:2]),
+        named(lambda x, y: x.add_(y * 2), a.double(), b),
+    ]
+    assert len({first, *others}) == 7
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+@pytest.mark.parametrize(("members", "features", "actions"), [(1, 1, 1), (1, 4, 3), (3, 1, 2)])
+def test_acting_agrees_with_the_actor_that_learns(members, rows, features, actions):
+    rng = np.random.default_rng(0)
+    spaces = Spaces(gym.spaces.Box(-9, 9, (features,)), gym.spaces.Box(-1, 3, (actions,)))
+    actor, sparse = Actor(spaces, (8, 8)), torch.zeros(members, 1, 1, dtype=torch.bool)
+    # Large enough for deviations beyond both ends of their range.
+    weights = torch.stack([4 * actor.mlp.initial_weights(rng) for _ in range(members)])
+    standardizer = Standardizer.fit(rng.normal(2, 3, (50, features)))
+    observations = rng.normal(size=(members, rows, features)).astype(np.float32)
+    noise = rng.normal(size=(members, rows, actions)).astype(np.float32)
+    expected = actor(weights, torch.from_numpy(standardizer(observations)), sparse)
+    policy = PackPolicy(spaces, (8, 8), standardizer, weights, sparse)
+    codes = policy.sampled_codes(observations, noise)
+    assert codes == pytest.approx(expected.sample(torch.from_numpy(noise)).numpy(), abs=1e-5)
+    assert policy.typical_codes(observations, noise) == pytest.approx(expected.mean, abs=1e-5)
+    assert spaces.decode(codes) == pytest.approx(1 + 2 * np.tanh(codes), abs=1e-6)
 
 
 def test_compiled_code_is_reused_only_for_the_same_computation(tmp_path, monkeypatch):

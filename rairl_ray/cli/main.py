@@ -1,6 +1,8 @@
 """Entry points."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -32,6 +34,8 @@ def _main(program: str, modules: Sequence[ModuleType], argv: Sequence[str] | Non
     logging.basicConfig(format="%(message)s")
     # As with `python -m`, a user's own modules are found in the working directory.
     add_import_paths([os.getcwd()])
+    # Spares the last collections, which take a second once torch and Ray are loaded.
+    atexit.register(gc.freeze)
     command: Callable[[argparse.Namespace], None] = args.command
     try:
         command(args)

@@ -8,6 +8,7 @@ from typing import Any
 from rairl_ray.cli.flags import add_command, positive
 from rairl_ray.cli.train import add_experiment_flags, experiments_from, launch_flags
 from rairl_ray.errors import InputError
+from rairl_ray.imports import collector_paused
 
 DEFAULT_SWEEP = "tune_configs/sweep.yaml"
 # `ray up` leaves its config here on the head, and `cluster/sync_proxy.py` the checkout.
@@ -26,7 +27,8 @@ def add_commands(commands: Any) -> None:
 
 
 def _sweep(args: argparse.Namespace) -> None:
-    from rairl_ray.experiments.launch import Launch, launch
+    with collector_paused():
+        from rairl_ray.experiments.launch import Launch, launch
     from rairl_ray.experiments.yaml_reader import read_yaml
 
     flags, cluster = launch_flags(args), Path(_CLUSTER_CONFIG).expanduser()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rairl_ray.cli.flags import add_command, positive, refuse, whole
 from rairl_ray.errors import InputError
+from rairl_ray.imports import collector_paused
 
 if TYPE_CHECKING:
     from rairl_ray.experiments.experiment import Experiment
@@ -59,7 +60,8 @@ def add_experiment_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _train(args: argparse.Namespace) -> None:
-    from rairl_ray.experiments.launch import Launch, launch
+    with collector_paused():
+        from rairl_ray.experiments.launch import Launch, launch
 
     files = args.file[1:] if args.file[:1] == ["file"] else args.file
     if files[1:] or not (files or args.env or args.config):

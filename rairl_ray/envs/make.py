@@ -78,6 +78,16 @@ def trusted_env(name: str) -> str:
     return name
 
 
+def choose_env(
+    task: Mapping[str, Any], env: str | None, source: object
+) -> tuple[str, dict[str, Any]]:
+    """`env` or else the stored `task`'s, with the stored `env_config` if that is meant for it."""
+    if not (env or task):
+        raise InputError(f"{source} does not say which environment it is for. Give --env.")
+    env = env or trusted_env(task["env"])
+    return env, task.get("env_config", {}) if env == task.get("env") else {}
+
+
 def names_object(name: str) -> bool:
     """Whether `name` is a Python object's path. A Gymnasium id has a version, or is registered."""
     if not re.fullmatch(r"[\w.]+[.:]\w+", name):

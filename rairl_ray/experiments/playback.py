@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from rairl_ray.bundled import bundled_expert
 from rairl_ray.demos.write import write_episodes
 from rairl_ray.envs.episode import Episode
-from rairl_ray.envs.make import make_env, trusted_env
+from rairl_ray.envs.make import choose_env, make_env
 from rairl_ray.errors import InputError, describe
 from rairl_ray.learning.distributions import STD_RANGE
 from rairl_ray.learning.evaluation import score
+from rairl_ray.learning.fast_path import use_threads
 from rairl_ray.learning.player import Played, Player
 from rairl_ray.learning.streams import Stream
 from rairl_ray.storage.files import atomically, plain
@@ -29,14 +29,11 @@ _MAX_FRAMES, _FRAMES_PER_SECOND = 500, 25
 
 class Playback:
     def __init__(self, path: str, env: str | None, env_config: Any, seed: int) -> None:
-        torch.set_num_threads(1)
+        use_threads(1)
         folder = bundled_expert(path) or find_model_folder(path)
         self.policy, self._seed = load_policy(folder, seed), seed
         self.info = read_task(folder)
-        if not (env or self.info):
-            raise InputError(f"{folder} does not say which environment it is for. Give --env.")
-        self._env = env or trusted_env(self.info["env"])
-        stored = self.info.get("env_config", {}) if self._env == self.info.get("env") else {}
+        self._env, stored = choose_env(self.info, env, folder)
         self._env_config = stored | (env_config or {})
         self._same_task = (self._env, self._env_config) == (self.info.get("env"), stored)
 

@@ -1,5 +1,6 @@
 """One pack as a Tune trial. It writes its members' rows and checkpoints, and resumes from them."""
 
+import gc
 import time
 import traceback
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from rairl_ray.errors import InputError, RairlError, RunnerLostError, describe
 from rairl_ray.experiments.experiment import Checkpoints
 from rairl_ray.experiments.folder import MANIFEST, ExperimentFolder
 from rairl_ray.experiments.stopping import Stop, planned_steps, reached
+from rairl_ray.imports import collector_paused
 from rairl_ray.settings import MEMBER_KEYS, Reading
 from rairl_ray.storage.files import atomically, read_json
 
@@ -120,8 +122,11 @@ class PackTrial(tune.Trainable):
         if not (job.folder / MANIFEST).exists():
             node = ray.util.get_node_ip_address()
             raise InputError(f"Node {node} does not see {job.folder}. Use storage that all share.")
-        from rairl_ray.rllib.algorithms import ALGORITHMS
-        from rairl_ray.storage.checkpoint import Checkpoint
+        with collector_paused():
+            from rairl_ray.rllib.algorithms import ALGORITHMS
+            from rairl_ray.storage.checkpoint import Checkpoint
+
+            gc.freeze()
 
         infos = [run.info() for run in self._runs]
         self._inputs = {key: job.folder / name for key, name in infos[0]["inputs"].items()}

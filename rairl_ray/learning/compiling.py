@@ -2,13 +2,12 @@
 
 import ctypes
 import gc
-import hashlib
 import os
 import platform
 import shutil
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +17,17 @@ from torch import Tensor
 from torch.fx import GraphModule
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from rairl_ray.imports import collector_paused
+from rairl_ray.learning.fingerprint import fingerprint
 from rairl_ray.storage.files import atomically
 
+Flat = Callable[..., tuple[Tensor]]
 Compiled = Callable[[Sequence[Tensor]], Tensor]
 
 GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _OPTIONS = {
-    # Worker processes, and a probe of the processor in a process of its own, each import torch.
+    # Each worker process would import torch.
     "compile_threads": 1,
-    "cpp.vec_isa_ok": True,
     "cpp.enable_floating_point_contract_flag": "fast",
     # Each of these would add seconds to the compilation, and nothing to the speed.
     "aot_inductor.enable_line_tables": False,
@@ -41,75 +42,79 @@ def compile_update(update: Callable[..., Tensor], *example: Any) -> Callable[...
     A plain trace goes straight to Inductor, torch.compile's back end. Shapes never change, so
     Dynamo's second trace and its guards on every call would only cost time.
     """
-    from torch.fx.experimental.proxy_tensor import make_fx
-
     leaves, structure = tree_flatten(example)
 
     def flat(*inputs: Tensor) -> tuple[Tensor]:
         return (update(*tree_unflatten(inputs, structure)),)
 
     copies = [leaf.clone() for leaf in leaves]
-    graph = make_fx(flat, tracing_mode="fake", _allow_non_fake_inputs=True)(*copies)
     bound = tree_flatten(example[:-1])[0]
-    compiled = (_cuda_graph if leaves[0].is_cuda else _shared_library)(graph, copies, bound)
+    compiled = (_cuda_graph if leaves[0].is_cuda else _shared_library)(flat, copies, bound)
     return lambda *arguments: compiled(arguments[-1])
 
 
-def _shared_library(graph: GraphModule, example: list[Tensor], bound: list[Tensor]) -> Compiled:
-    """Native code from end to end, which a later run loads without starting the compiler."""
+def _trace(update: Flat, example: list[Tensor]) -> GraphModule:
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    return make_fx(update, tracing_mode="fake", _allow_non_fake_inputs=True)(*example)
+
+
+def _shared_library(update: Flat, example: list[Tensor], bound: list[Tensor]) -> Compiled:
+    """Native code from end to end, which a later run loads without importing the compiler."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rairl-ray"
     cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-    library = cache / f"{_digest(graph, example)}.so"
+    library = cache / f"{fingerprint(update, example, _OPTIONS)}.so"
     # Trials that start together compile once.
     with FileLock(library.with_suffix(".lock")):
         if not library.exists():
             with atomically(library) as temporary:
-                shutil.copyfile(_build(graph, example), temporary)
+                shutil.copyfile(_build(update, example), temporary)
     runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)
     return lambda fresh: runner.run([*bound, *fresh])[0]
 
 
-def _build(graph: GraphModule, example: list[Tensor]) -> str:
-    from unittest.mock import patch
-
-    from torch import _inductor
-    from torch._inductor.loop_body import LoopBody
-
-    def read_index(body: Any, buffer: str, original: Any = LoopBody.get_read_expr) -> Any:
-        """torch 2.13 also asks this of a loop that only has to wait for `buffer`, and fails."""
-        with suppress(KeyError):
-            return original(body, buffer)
-
+def _build(update: Flat, example: list[Tensor]) -> str:
     # The compiler is the peak of a run's memory, so first give back what set-up has freed.
     gc.collect()
     if GLIBC:
         GLIBC.malloc_trim(0)
+    with collector_paused(), warnings.catch_warnings(action="ignore", category=FutureWarning):
+        from torch import _inductor
+
+        graph = _trace(update, example)
+        with _patched_inductor():
+            return str(_inductor.aot_compile(graph, tuple(example), options=dict(_OPTIONS)))
+
+
+@contextmanager
+def _patched_inductor() -> Iterator[None]:
+    """Mends one fault of torch 2.13, and skips a tenth of its work."""
+    from unittest.mock import patch
+
+    import sympy
+    from torch._inductor.cpu_vec_isa import VecISA
+    from torch._inductor.loop_body import LoopBody
+
+    def read_index(body: Any, buffer: str, original: Any = LoopBody.get_read_expr) -> Any:
+        """This is also asked of a loop that only has to wait for `buffer`."""
+        with suppress(KeyError):
+            return original(body, buffer)
+
     with (
-        warnings.catch_warnings(action="ignore", category=FutureWarning),
         patch.object(LoopBody, "get_read_expr", read_index),
+        # Trial builds, for instructions that any compiler of torch's C++20 has.
+        patch.object(VecISA, "check_build", return_value=True),
+        # With fixed shapes, indices are as simple as they get.
+        patch.object(sympy, "simplify", sympy.expand),
     ):
-        return str(_inductor.aot_compile(graph, tuple(example), options=dict(_OPTIONS)))
+        yield
 
 
-def _digest(graph: GraphModule, example: list[Tensor]) -> str:
-    """Of everything that the native code depends on."""
-    constants = [getattr(graph, node.target) for node in graph.graph.find_nodes(op="get_attr")]
-    parts = (
-        graph.code,
-        [constant.tolist() for constant in constants],
-        [(tensor.shape, tensor.stride(), tensor.dtype) for tensor in (*example, *constants)],
-        _OPTIONS,
-        (torch.__version__, torch.get_num_threads(), platform.system(), platform.libc_ver()),
-        sorted(torch.cpu.get_capabilities().items()),
-    )
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
-
-
-def _cuda_graph(graph: GraphModule, example: list[Tensor], bound: list[Tensor]) -> Compiled:
+def _cuda_graph(update: Flat, example: list[Tensor], bound: list[Tensor]) -> Compiled:
     """One launch for the whole update. It reads its inputs from fixed addresses."""
     from torch import _inductor
 
-    kernels = _inductor.compile(graph, list(example), {"compile_threads": 1})
+    kernels = _inductor.compile(_trace(update, example), list(example), {"compile_threads": 1})
     # Kernels are tuned at their first call, which must change only the copies.
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())

@@ -54,10 +54,6 @@ class Gaussian:
     def sample(self, noise: Tensor) -> Tensor:
         return torch.addcmul(self.mean, self.log_std.exp(), noise)
 
-    def typical(self, noise: Tensor) -> Tensor:
-        """The action to evaluate with."""
-        return self.mean
-
     def actions(self, noise: Tensor) -> Actions:
         """Actions whose average estimates the expectation under this distribution."""
         return Actions(self.sample(noise), discrete=False)
@@ -111,9 +107,6 @@ class Categorical:
         """One-hot codes, by a race of exponential clocks made from normal `noise`."""
         winner = (self.probs / -torch.special.log_ndtr(noise)).argmax(-1)
         return torch.nn.functional.one_hot(winner, self.probs.shape[-1]).float()
-
-    def typical(self, noise: Tensor) -> Tensor:
-        return self.sample(noise)
 
     def actions(self, noise: Tensor) -> Actions:
         return Actions(self.probs, discrete=True)

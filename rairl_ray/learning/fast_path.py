@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from rairl_ray.learning.compiling import GLIBC
 from rairl_ray.settings import Settings
@@ -48,6 +49,12 @@ def without_denormals() -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(False)
+
+
+def use_threads(count: int) -> None:
+    """In torch, which learns, and in NumPy, which acts."""
+    torch.set_num_threads(count)
+    threadpool_limits(count, "blas")
 
 
 def keep_freed_memory() -> None:

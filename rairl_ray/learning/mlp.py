@@ -39,9 +39,7 @@ class Mlp:
         return list(zip(views[::2], views[1::2], strict=True))
 
     def __call__(self, weights: Tensor, inputs: Tensor) -> Tensor:
-        return self.apply(self.layers(weights), inputs)
-
-    def apply(self, layers: list[Layer], inputs: Tensor) -> Tensor:
+        layers = self.layers(weights)
         for matrix, bias in layers[:-1]:
             inputs = self._product(inputs, matrix) + bias
             if self.layer_norm:

@@ -131,8 +131,6 @@ class Pack:
 
     def restore(self, arrays: Sequence[dict[str, np.ndarray]], counters: dict[str, Any]) -> None:
         saved = {name: torch.from_numpy(np.stack([a[name] for a in arrays])) for name in arrays[0]}
-        # Format version 1 has no average.
-        saved.setdefault("average_actor", saved["actor.weights"])
         for name, tensor in self._tensors().items():
             if tensor.shape != saved[name].shape:
                 raise InputError(f"The checkpoint's '{name}' does not fit this config's networks.")

@@ -10,10 +10,12 @@ from torch import Tensor
 
 from rairl_ray.envs.spaces import Spaces
 from rairl_ray.errors import InputError
-from rairl_ray.learning.distributions import Categorical, Distribution
-from rairl_ray.learning.mlp import Layer
+from rairl_ray.learning.distributions import STD_RANGE, Categorical, Distribution
 from rairl_ray.learning.networks import Actor
 from rairl_ray.learning.standardizer import Standardizer
+
+# Arrays, since NumPy would convert a Python number at every call.
+_ZERO, _MIN_LOG_STD, _MAX_LOG_STD = (np.array(x, np.float32) for x in (0, *np.log(STD_RANGE)))
 
 
 @dataclass(frozen=True)
@@ -31,26 +33,39 @@ class PackPolicy:
         return Actor(self.spaces, self.hidden)
 
     @cached_property
-    def _layers(self) -> list[Layer]:
-        return self.actor.mlp.layers(self.weights)
+    def _layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [(w.numpy(), b.numpy()) for w, b in self.actor.mlp.layers(self.weights)]
 
     def distribution(self, observations: np.ndarray) -> Distribution:
         """For flat observations [member, row, feature]."""
-        inputs = torch.from_numpy(self.standardizer(observations))
-        return self.actor.distribution(self.actor.mlp.apply(self._layers, inputs), self.sparse)
+        return self.actor.distribution(torch.from_numpy(self._outputs(observations)), self.sparse)
 
-    @torch.inference_mode()
     def sampled_codes(self, observations: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self.distribution(observations).sample(torch.from_numpy(noise)).numpy()
+        if self.spaces.discrete:
+            return self.distribution(observations).sample(torch.from_numpy(noise)).numpy()
+        outputs, size = self._outputs(observations), self.spaces.action_size
+        log_std = np.minimum(np.maximum(outputs[..., size:], _MIN_LOG_STD), _MAX_LOG_STD)
+        return outputs[..., :size] + np.exp(log_std) * noise
 
-    @torch.inference_mode()
     def typical_codes(self, observations: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return self.distribution(observations).typical(torch.from_numpy(noise)).numpy()
+        """What to evaluate with: a Gaussian's mean, or a sample of discrete actions."""
+        if self.spaces.discrete:
+            return self.sampled_codes(observations, noise)
+        return self._outputs(observations)[..., : self.spaces.action_size]
 
     def member(self, index: int) -> "PackPolicy":
         own = slice(index, index + 1)
         weights, sparse = self.weights[own].clone(), self.sparse[own]
         return PackPolicy(self.spaces, self.hidden, self.standardizer, weights, sparse)
+
+    def _outputs(self, observations: np.ndarray) -> np.ndarray:
+        """In NumPy: on a few rows a call costs more than its arithmetic, and torch's far more."""
+        # A lone row is three times as quick without broadcasting.
+        values = self.standardizer(observations.squeeze()).reshape(observations.shape)
+        *hidden, (last_matrix, last_bias) = self._layers
+        for matrix, bias in hidden:
+            values = np.maximum(values @ matrix + bias, _ZERO)
+        return values @ last_matrix + last_bias
 
 
 class Policy:

@@ -59,8 +59,8 @@ class Sampler:
                 if episode.over:
                     episode.start(int(rngs[member].integers(2**31)))
                 observations[member, step, index] = episode.observation
-            codes[:, step] = policy.sampled_codes(observations[:, step], noise[:, step])
-            actions = spaces.decode(codes[:, step])
+            codes[:, step] = chosen = policy.sampled_codes(observations[:, step], noise[:, step])
+            actions = spaces.decode(chosen)
             for member, index, episode in slots:
                 at = (member, step, index)
                 rewards[at], terminated[at] = episode.step(actions[member, index])

@@ -13,6 +13,7 @@ from rairl_ray.demos import load_demos
 from rairl_ray.envs.bermuda import HIGH, LOW, MOVES, TARGETS, BermudaWorld, nearest_target
 from rairl_ray.envs.make import make_env
 from rairl_ray.learning.divergences import DISCRETE_MEASURES, divergences, smoothed
+from rairl_ray.learning.fast_path import use_threads
 from rairl_ray.learning.player import Chooser, Player, sampling_from
 from rairl_ray.learning.policy import PackPolicy
 from rairl_ray.learning.streams import Stream
@@ -45,7 +46,7 @@ def reproduce(request: Request) -> None:
     folder = request.train("bermuda", [_ENV], config, list(DISCRETE_REGULARIZERS.values()))
     if not folder:
         return
-    torch.set_num_threads(1)
+    use_threads(1)
     runs = {(regularizer_name(c := run.info()["config"]), c["seed"]): run for run in folder.runs()}
     rollouts = {key: play(load_policy(run.path).pack, key[1]) for key, run in runs.items()}
     table = pd.DataFrame(

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from rairl_ray.analysis.results import write_csv
 from rairl_ray.demos import Demonstrations
 from rairl_ray.envs.body import is_mujoco_task
-from rairl_ray.envs.make import make_env, trusted_env
+from rairl_ray.envs.make import choose_env, make_env
 from rairl_ray.errors import InputError
 from rairl_ray.experiments.experiment import make_experiment
 from rairl_ray.experiments.launch import Launch, launch
 from rairl_ray.learning.evaluation import score
+from rairl_ray.learning.fast_path import use_threads
 from rairl_ray.learning.pack import Pack
 from rairl_ray.learning.player import Player
 from rairl_ray.learning.policy import PackPolicy
@@ -50,15 +50,13 @@ class Check:
 
 def check_reward(check: Check) -> dict[str, Any]:
     """Write the tables and figures to `check.out`, and return the summary."""
-    torch.set_num_threads(1)
+    use_threads(1)
     source = find_model_folder(check.path).absolute()
     reward, policy, task = load_reward(source), load_policy(source).pack, read_task(source)
-    if not (check.env or task):
-        raise InputError(f"{source} does not say which environment it is for. Give --env.")
+    env, stored = choose_env(task, check.env, source)
     if taken := {"reward", "seed", "env"} & set(check.config):
         raise InputError(f"A check sets '{taken.pop()}' itself.")
-    env = check.env or trusted_env(task["env"])
-    own_config = task.get("env_config", {}) | check.config.get("env_config", {})
+    own_config = stored | check.config.get("env_config", {})
     usual = [_WEAKER_MOTORS] if is_mujoco_task(env) else _USUAL_CHANGES.get(env, [])
     changes = [{}, *filter(None, usual if check.changes is None else check.changes)]
     runs = _train(check, source, env, [own_config | change for change in changes])

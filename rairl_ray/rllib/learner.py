@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-import torch
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
+from rairl_ray.learning.fast_path import use_threads
 from rairl_ray.learning.pack import Pack
 
 
@@ -14,7 +14,7 @@ class PackLearner(TorchLearner):
 
     def build(self) -> None:
         super().build()
-        torch.set_num_threads(self.config.num_cpus_for_main_process)
+        use_threads(self.config.num_cpus_for_main_process)
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         """None: the optimiser steps are part of the pack's compiled update."""

@@ -4,12 +4,25 @@ import logging
 import math
 import os
 import warnings
+from functools import partial
+from typing import Any
+from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants
+from ray._private import parameter, ray_constants
 from ray._private.utils import get_num_cpus
 
 from rairl_ray.errors import InputError, describe
+
+# Statistics that only Ray's dashboard reads, and workers that nothing would use.
+_QUIET = {
+    "enable_metrics_collection": False,
+    "event_stats": False,
+    "task_events_report_interval_ms": 0,
+    "enable_worker_prestart": False,
+    "prestart_worker_first_driver": False,
+}
+_PRIVATE: dict[str, Any] = {"object_store_memory": 2**29, "_system_config": _QUIET}
 
 
 def local_cpus(needed: float = 1) -> int:
@@ -32,13 +45,19 @@ def start_ray(
     # Ray's default would let any other process starve a command that the user is waiting for.
     os.environ.setdefault("RAY_worker_niceness", "0")
     address = address or "local"
-    local = {"num_cpus": num_cpus, "num_gpus": num_gpus, "object_store_memory": 2**29}
+    local = _PRIVATE | {"num_cpus": num_cpus, "num_gpus": num_gpus}
+    lean = parameter.RayParams
     if address == "local":
+        lean = partial(lean, no_monitor=True, include_log_monitor=verbose)
         # Ray's switch for a single machine: it then listens on loopback alone.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         ray_constants.ENABLE_RAY_CLUSTER = False
     try:
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        with (
+            warnings.catch_warnings(action="ignore", category=FutureWarning),
+            # A private Ray has nothing to autoscale, and only a verbose one has logs to forward.
+            patch.object(parameter, "RayParams", lean),
+        ):
             ray.init(
                 address,
                 include_dashboard=False,

@@ -8,6 +8,7 @@ import numpy as np
 
 from rairl_ray.storage.files import PathLike, read_arrays, read_json, write_arrays, write_json
 from rairl_ray.storage.run_folder import find_model_folder
+from rairl_ray.storage.upgrades import upgrade_state
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,8 @@ class Checkpoint:
     @classmethod
     def read(cls, path: PathLike) -> "Checkpoint":
         folder = find_model_folder(path)
-        return cls(read_json(folder / "state.json"), read_arrays(folder / "state.safetensors"))
+        info = read_json(folder / "state.json")
+        return cls(info, upgrade_state(read_arrays(folder / "state.safetensors")))
 
     def write(self, folder: Path) -> None:
         write_arrays(folder / "state.safetensors", self.arrays)

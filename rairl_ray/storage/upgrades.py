@@ -1,4 +1,4 @@
-"""Bringing JSON of an earlier format version up to date as it is read."""
+"""Bringing files of an earlier format version up to date as it is read."""
 
 from typing import Any
 
@@ -18,3 +18,8 @@ def upgrade(data: dict[str, Any], version: int) -> dict[str, Any]:
     if version == 1 and "config" in data:
         return data | {"config": _IMPLIED_BY_VERSION_1[data["algo"]] | data["config"]}
     return data
+
+
+def upgrade_state(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 has no average of the actor."""
+    return {"learner.average_actor": arrays["learner.actor.weights"]} | arrays
