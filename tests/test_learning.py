@@ -221,7 +221,7 @@ def test_replay_keeps_each_members_newest_rows():
     replay, rows = Replay(2, 1, 5, CPU), torch.arange(28.0).reshape(2, 14, 1)
     for part in rows.split([3, 4, 7], 1):
         replay.add(part)
-    gathered = replay.gather(replay.flat_indices(torch.arange(5).expand(2, 5)))
+    gathered = replay.gather(torch.arange(5).expand(2, 5))
     assert gathered.sort(1).values.tolist() == rows[:, -5:].tolist()
 
 

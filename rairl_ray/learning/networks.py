@@ -76,7 +76,9 @@ class TwinCritics:
         """The twins take alternate rows: an estimate of their mean, for half of the work."""
         inputs, rows = actions.inputs(observations), observations.shape[1]
         pairs = torch.cat([inputs, inputs[:, : rows % 2]], 1).unflatten(1, (-1, 2))
-        return self._values(weights, pairs.transpose(1, 2)).transpose(1, 2).flatten(1, 2)[:, :rows]
+        # Stacked, since a product would copy a transposed view far more slowly.
+        values = self._values(weights, torch.stack(pairs.unbind(2), 1))
+        return values.transpose(1, 2).flatten(1, 2)[:, :rows]
 
     def _values(self, weights: Tensor, inputs: Tensor) -> Tensor:
         """From [member, twin, row, feature] to [member, twin, row, K]."""

@@ -27,6 +27,8 @@ from rairl_ray.settings import Settings
 
 # Random numbers are drawn for this many updates at a time.
 _BLOCK = 50
+# Rows are fetched for as many updates as make about this many numbers.
+_GATHERED = 2**18
 
 
 class Pack:
@@ -214,11 +216,11 @@ class Pack:
             slots = self._with_sequels(
                 slots, self.settings.num_envs_per_env_runner, len(self.replay)
             )
-            for picked, replayed, *rest in zip(
-                demo, self.replay.flat_indices(slots), noise, mixing, strict=True
-            ):
+            size = max(1, _GATHERED // (slots[0].numel() * self._demo_rows.shape[1]))
+            parts = (part.split(size) for part in (demo, slots, noise, mixing))
+            for picked, replayed, *rest in zip(*parts, strict=True):
                 demo_rows = torch.embedding(self._demo_rows, picked)
-                yield Draw(demo_rows, self.replay.gather(replayed), *rest)
+                yield from map(Draw, demo_rows, self.replay.gather(replayed), *rest)
 
     def _with_sequels(self, rows: Tensor, stride: int, length: int) -> Tensor:
         """From [update, member, row] to [update, step, member, row]."""

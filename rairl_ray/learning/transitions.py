@@ -74,12 +74,9 @@ class Replay:
         slots = torch.arange(first, self.added)[-self.capacity :] % self.capacity
         self._rows[slots] = rows[:, -self.capacity :].transpose(0, 1)
 
-    def flat_indices(self, slots: Tensor) -> Tensor:
-        """What `gather` takes, from slots [..., member, row]."""
-        return slots * len(self._members) + self._members
-
-    def gather(self, flat_indices: Tensor) -> Tensor:
-        return torch.embedding(self._rows.flatten(0, 1), flat_indices)
+    def gather(self, slots: Tensor) -> Tensor:
+        """The rows at slots [..., member, row]."""
+        return torch.embedding(self._rows.flatten(0, 1), slots * len(self._members) + self._members)
 
     def contents(self) -> Tensor:
         """[member, slot, width]."""
