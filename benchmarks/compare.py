@@ -29,6 +29,11 @@ PEERS = {
 }
 COMMON = ["torch==2.13.0", "gymnasium[mujoco]"]
 TIMED = EQUAL_WORK | {"updates_per_step": 1, "evaluation_duration": 1}
+OURS = {
+    "RAIRL": ("RAIRL", TIMED),
+    "RAC": ("RAC", TIMED),
+    "RAC without layer norm, as the peers are": ("RAC", TIMED | {"critic_layer_norm": False}),
+}
 ROUNDS, PEER_SECONDS, MAX_STEPS = 3, 8, 16_000
 
 
@@ -46,14 +51,15 @@ def install(peer: str) -> None:
 
 def updates(args: argparse.Namespace) -> None:
     """Updates per CPU-second on HalfCheetah, with sampling. Turns even out the machine's drift."""
-    rates: dict[str, list[float]] = {name: [] for name in ("RAIRL", "RAC", "sbx", "sb3", "rllib")}
+    rates: dict[str, list[float]] = {name: [] for name in (*OURS, "sbx", "sb3", "rllib")}
     with tempfile.TemporaryDirectory() as cache:
         for _ in range(ROUNDS):
             for name, own in rates.items():
                 if name in PEERS:
                     own += run_peer(python_of(name), "sac.py", name, PEER_SECONDS)
                     continue
-                rows, _ = watch_training(name, "HalfCheetah-v5", TIMED, 7000, cache)
+                algo, config = OURS[name]
+                rows, _ = watch_training(algo, "HalfCheetah-v5", config, 7000, cache)
                 counts = rows.set_index("env_steps")[["updates", "all_cpu_seconds"]]
                 span = counts.loc[6000] - counts.loc[2000]
                 own.append(span["updates"] / span["all_cpu_seconds"])
@@ -94,7 +100,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("demos", type=os.path.abspath)
     parser.add_argument("--only", choices=parts)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[400, 401, 402])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[500, 501, 502])
     parser.add_argument("--installed", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.installed:

@@ -6,7 +6,7 @@ all-data:
   config:
     <<: &common
       demos: "{env}.npz"
-      seed: {grid_search: [400, 401, 402]}
+      seed: {grid_search: [500, 501, 502]}
     evaluation_interval: 5
   variants:
     - {run: RAIRL, config: {q: {grid_search: [1, 1.5, 2]}}}
@@ -24,7 +24,7 @@ scarce:
 
 scarce-ant:
   env: Ant-v4
-  stop: {env_steps: 56000}
+  stop: {env_steps: 80000}
   config: {<<: *scarce, evaluation_interval: 4}
 
 scarce-walker2d:

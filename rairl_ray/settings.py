@@ -118,6 +118,8 @@ class _Adversarial(_Group):
     warm_start: bool = True
     actor_delay: Count = 2000
     cloning_weight: Weight = 10.0
+    action_prior: Weight = 0.0
+    settling_updates: Count = 0
 
 
 class _RewardChoice(_Group):
@@ -198,6 +200,8 @@ MEMBER_KEYS = (
     "t_clip",
     "actor_delay",
     "cloning_weight",
+    "action_prior",
+    "settling_updates",
     "density_weight",
 )
 
@@ -231,6 +235,8 @@ class Method:
     def fixed_defaults(self) -> dict[str, Any]:
         """Each key's default, or None where that depends on the task or on other settings."""
         varying = {"reg_weight", "initial_std", *self.discrete_defaults, *self.continuous_defaults}
+        if _Adversarial in self.groups:
+            varying |= {*_WARM, *_REFINING, *_REPAIRING}
         if _SavedReward in self.groups:
             varying |= {*REWARD_TASK_KEYS, *_QUICK}
         values = dict(Settings(**self.defaults))
@@ -263,12 +269,11 @@ class Method:
         self._check_combination(settings, given)
         if settings.reward_model is None or discrete:
             return settings
-        suited = {
-            "reg_weight": 0.005 * 10 ** min(settings.q - 1, 1),
-            "initial_std": 0.2 if settings.warm_start else 0.6,
-        }
-        if settings.warm_start and transitions >= _AMPLE_TRANSITIONS:
-            suited |= _REFINING
+        # λ at q = 1, from where it rises to that at q = 2.
+        first, last, share = 0.002 if settings.warm_start else 0.005, 0.05, min(settings.q - 1, 1)
+        suited: dict[str, Any] = {"reg_weight": first * (last / first) ** share}
+        if settings.warm_start:
+            suited |= _WARM | (_REFINING if transitions >= _AMPLE_TRANSITIONS else _REPAIRING)
         return settings.model_copy(update={k: v for k, v in suited.items() if k not in given})
 
     def _check_combination(self, settings: Settings, given: Mapping[str, Any]) -> None:
@@ -312,11 +317,14 @@ _CONTINUOUS = _QUICK | {
     "n_step": 3,
     "reward_lr": 1e-3,
     "gradient_penalty": 1.5,
-    "cloning_weight": 2,
+    "policy_average": 500,
 }
-# From this many transitions on, the clone is good, and a warm start has only to refine it.
+# A warm start is soon near the expert, and must then stay there.
+_WARM = {"initial_std": 0.2, "gamma": 0.98, "policy_average": 10_000, "settling_updates": 3000}
+# From this many transitions on, the clone is good, and has only to be refined.
 _AMPLE_TRANSITIONS = 500
-_REFINING = {"actor_lr": 3e-4, "gradient_penalty": 0.3, "cloning_weight": 10.0}
+_REFINING = {"actor_lr": 1e-4, "gradient_penalty": 0.3}
+_REPAIRING = {"critic_hidden": (256, 256), "cloning_weight": 2.0, "action_prior": 3.0}
 
 METHODS = {
     method.name: method

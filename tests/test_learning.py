@@ -132,7 +132,7 @@ def test_airl_adds_a_potential_and_can_ignore_actions():
     inputs = torch.tensor(reward.standardizer(there)[None, None]).float()
     shaping = reward(here, [0.0], there, False) - reward(here, [0.0], there, True)
     assert shaping == pytest.approx(
-        0.97 * reward.model.state_net(potential, inputs).item(), abs=1e-6
+        0.98 * reward.model.state_net(potential, inputs).item(), abs=1e-6
     )
 
 
@@ -320,9 +320,10 @@ def test_the_critics_take_alternate_rows(rows):
     torch.testing.assert_close(pack.eager_update.critics.in_turns(*given), expected)
 
 
-@pytest.mark.parametrize(("horizon", "share"), [(0, 1), (40, 1 / 4), (1000, 1 / 5)])
+@pytest.mark.parametrize(("horizon", "share"), [(0, 1), (40, 1 / 4), (1000, 1 / 10)])
 def test_the_result_is_an_average_of_the_actor(horizon, share):
-    pack = Trainer("Pendulum-v1", policy_average=horizon, actor_delay=0).train(50).pack
+    config = {"policy_average": horizon, "actor_delay": 0, "actor_lr": 1e-3}
+    pack = Trainer("Pendulum-v1", **config).train(50).pack
     before, pack.updates = pack.average_policy().weights, 490
     pack.learn(10)
     moved = pack.average_policy().weights - before
@@ -333,15 +334,59 @@ def test_the_result_is_an_average_of_the_actor(horizon, share):
 @pytest.mark.parametrize(
     ("given", "transitions", "expected"),
     [
-        ({}, 500, (3e-4, 0.3, 10)),
-        ({}, 499, (1e-3, 1.5, 2)),
-        ({"warm_start": False}, 500, (1e-3, 1.5, 2)),
-        ({"gradient_penalty": 1.5}, 500, (3e-4, 1.5, 10)),
+        ({}, 500, (1e-4, 0.3, 0, 128, 3000)),
+        ({}, 499, (1e-3, 1.5, 3, 256, 3000)),
+        ({"warm_start": False}, 500, (1e-3, 1.5, 0, 128, 0)),
+        ({"warm_start": False}, 499, (1e-3, 1.5, 0, 128, 0)),
+        ({"gradient_penalty": 1.5, "settling_updates": 0}, 500, (1e-4, 1.5, 0, 128, 0)),
     ],
 )
 def test_a_good_clone_is_only_refined(given, transitions, expected):
     own = METHODS["RAIRL"].resolve(given, False, transitions)
-    assert (own.actor_lr, own.gradient_penalty, own.cloning_weight) == expected
+    found = (own.actor_lr, own.gradient_penalty, own.action_prior, own.critic_hidden[0])
+    assert (*found, own.settling_updates) == expected
+
+
+@pytest.mark.parametrize(
+    ("warm_start", "q", "expected"),
+    [(True, 1, 0.002), (True, 1.5, 0.01), (True, 3, 0.05), (False, 1, 0.005), (False, 2, 0.05)],
+)
+def test_the_regularizers_weight_suits_q(warm_start, q, expected):
+    own = METHODS["RAIRL"].resolve({"warm_start": warm_start, "q": q}, False)
+    assert own.reg_weight == pytest.approx(expected)
+
+
+def test_the_reward_settles_as_one_over_the_updates_but_never_stops():
+    members = [{"settling_updates": updates} for updates in (0, 2000, 250, 1)]
+    pack = Trainer("Pendulum-v1", members).train(50).pack
+    pack.state.step.fill_(999)
+    before = pack.state.reward.weights.clone()
+    pack.learn(1)
+    moved = (pack.state.reward.weights - before).norm(dim=-1)
+    assert (moved / moved[0]).tolist() == pytest.approx([1, 1, 0.25, 0.03], rel=1e-2)
+
+
+def test_the_action_prior_counts_only_unusual_actions_and_fades():
+    members = [
+        {"action_prior": 0},
+        {"action_prior": 2, "settling_updates": 0},
+        {"action_prior": 2, "settling_updates": 250},
+        {"action_prior": 2, "warm_start": False},
+    ]
+    codes = np.arctanh((load_demos("Pendulum-v1").actions / 2).clip(-0.98, 0.98))
+
+    def added_losses(deviations):
+        trainer = Trainer("Pendulum-v1", members, cloning_weight=0, reg_weight=0.1, gamma=0.9)
+        pack = trainer.train(50).pack
+        pack.state.actor.weights.zero_()
+        pack.state.critics.weights.zero_()
+        pack.state.actor.weights[:, -2] = codes.mean() + deviations * codes.std()
+        pack.state.step.fill_(999)
+        losses = pack.learn(1)["actor_loss"]
+        return (losses - losses[0]).tolist()
+
+    assert added_losses(1.4) == pytest.approx([0, 0, 0, 0], abs=0.01)
+    assert added_losses(-3.5) == pytest.approx([0, 8, 2, 0], abs=0.01)
 
 
 def test_a_computation_keeps_its_fingerprint_until_its_code_would_change():

@@ -19,15 +19,16 @@ def test_version_1_has_its_policy_reward_and_results():
     assert load_results(path)["eval_return"].tolist() == pytest.approx([-1182.32985, -1236.03888])
 
 
-def test_version_2_has_its_policy_rewards_and_results():
-    path, step = STORED / "version_2", ([1, 0, 0.5], [1], [0.8, 0.6, 1], True)
+@pytest.mark.parametrize("name", ["version_2", "version_3"])
+def test_later_versions_have_their_policy_rewards_and_results(name):
+    path, step = STORED / name, ([1, 0, 0.5], [1], [0.8, 0.6, 1], True)
     assert load_policy(path).act([1, 0, 0.5]) == pytest.approx([0.122604], abs=1e-6)
     assert load_reward(path)(*step) == pytest.approx(1.08097, abs=1e-5)
     assert load_reward(path, discriminator=True)(*step) == pytest.approx(-0.37358, abs=1e-5)
     assert load_results(path)["eval_return"].tolist() == pytest.approx([-1150.54718, -1208.66411])
 
 
-@pytest.mark.parametrize("name", ["version_1", "version_2"])
+@pytest.mark.parametrize("name", ["version_1", "version_2", "version_3"])
 def test_it_resumes_and_reports(name, tmp_path, capsys):
     shutil.copytree(STORED / name, tmp_path / name)
     flags = ("--resume", "--stop", '{"env_steps": 200}', "--storage-path", tmp_path)
@@ -40,6 +41,15 @@ def test_version_1_goes_on_with_the_settings_that_it_implied():
     (run,) = find_runs(STORED / "version_1")
     for config in (run.info()["config"], Checkpoint.read(run.path).info["config"]):
         assert (config["n_step"], config["policy_average"], config["t_clip"]) == (1, 0, 1e30)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("version_1", (0, 0)), ("version_2", (0, 0)), ("version_3", (3, 3000))]
+)
+def test_only_version_3_has_an_action_prior_and_settles(name, expected):
+    (run,) = find_runs(STORED / name)
+    for config in (run.info()["config"], Checkpoint.read(run.path).info["config"]):
+        assert (config["action_prior"], config["settling_updates"]) == expected
 
 
 def test_default_networks_take_the_size_of_the_checkpoint_that_they_restore(tmp_path, local_ray):

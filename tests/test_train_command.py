@@ -83,7 +83,7 @@ def test_results_checkpoints_and_provenance(trained, capsys):
     (run,) = find_runs(trained[0])
     assert list(run.checkpoints()) == [900, STEPS]
     info = run.info()
-    assert (info["config"]["gamma"], info["command"][1]) == (0.97, "train")
+    assert (info["config"]["gamma"], info["command"][1]) == (0.98, "train")
     assert info["versions"]["ray"].startswith("2.61")
     assert not list(trained[0].rglob("*.pkl"))
 

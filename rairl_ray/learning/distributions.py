@@ -17,6 +17,7 @@ from rairl_ray.regularizers import GaussianTsallis, Regularizer
 STD_RANGE = (0.05, 1.0)
 _MIN_LOG_STD, _MAX_LOG_STD = map(math.log, STD_RANGE)
 _SATURATED_MEAN = 2.5
+_USUAL_DEVIATIONS = 1.5
 _NEGLIGIBLE_PROBABILITY = 1e-6
 
 
@@ -73,6 +74,11 @@ class Gaussian:
     def likelihood_loss(self, code: Tensor) -> Tensor:
         z_score = (code - self.mean) * torch.exp(-self.log_std)
         return (z_score.square() / 2 + self.log_std).sum(-1, keepdim=True)
+
+    def straying(self, usual: Tensor, std: Tensor) -> Tensor:
+        """How far the mean lies outside the range of most demonstrated actions."""
+        deviations = (self.mean - usual).abs() / std.clamp(min=STD_RANGE[0])
+        return (deviations - _USUAL_DEVIATIONS).relu().square().sum(-1, keepdim=True)
 
     def saturation(self) -> Tensor:
         """How far the outputs have strayed to where no other gradient reaches them."""

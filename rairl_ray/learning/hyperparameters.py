@@ -31,9 +31,14 @@ class Hyperparameters(NamedTuple):
     t_clip: Tensor
     actor_delay: Tensor
     cloning_weight: Tensor
+    action_prior: Tensor
+    settling_updates: Tensor
     density_weight: Tensor
     decay_updates: Tensor
     sparse: Tensor
+    # Of the demonstrated action codes, and so [1, 1, code] once there are any.
+    action_mean: Tensor
+    action_std: Tensor
 
     @classmethod
     def of(cls, members: Sequence[Settings], device: torch.device) -> "Hyperparameters":
@@ -59,6 +64,10 @@ def _values(member: Settings) -> dict[str, Any]:
     return dict(member) | {
         "actor_delay": member.actor_delay if warm else 0,
         "cloning_weight": member.cloning_weight if warm else 0,
+        "action_prior": member.action_prior if warm else 0,
+        "settling_updates": member.settling_updates or torch.inf,
+        "action_mean": 0,
+        "action_std": 1,
         "decay_updates": member.updates_due(member.lr_decay_steps) or torch.inf,
         "sparse": member.q > 1 or member.regularizer not in ("shannon", "tsallis"),
     }

@@ -101,7 +101,7 @@ class Pack:
         if not results:
             return {}
         # A young run changes fast, and its average must not lag behind.
-        horizon = min(self.settings.policy_average, self.updates / 10)
+        horizon = min(self.settings.policy_average, self.updates / 5)
         self._average_actor.lerp_(self.state.actor.weights, updates / max(updates, horizon))
         metrics = torch.stack(results).cpu().numpy()
         self._note_failures(metrics)
@@ -194,6 +194,11 @@ class Pack:
             self.standardizer = Standardizer.fit(demos.observations)
         terminated = demos.terminated.astype(np.float32)[:, None]
         codes, rewards = self.spaces.encode(demos.actions), np.zeros_like(terminated)
+        mean, std = (
+            torch.tensor(moment(codes[None, None], 2, np.float64), device=self.device).float()
+            for moment in (np.mean, np.std)
+        )
+        self.hp = self.hp._replace(action_mean=mean, action_std=std)
         columns = (demos.observations, demos.next_observations, codes, rewards, terminated)
         self._demo_rows = self._demo_rows.new_empty(len(codes), self._demo_rows.shape[1])
         for rows in blocks(codes):

@@ -14,7 +14,7 @@ from rairl_ray.learning.discriminator import (
     row_mean,
     with_termination,
 )
-from rairl_ray.learning.distributions import Actions, Distribution
+from rairl_ray.learning.distributions import Actions, Distribution, Gaussian
 from rairl_ray.learning.hyperparameters import Hyperparameters
 from rairl_ray.learning.networks import Actor, TwinCritics
 from rairl_ray.learning.reward_models import REWARD_MODELS
@@ -22,6 +22,7 @@ from rairl_ray.learning.transitions import Transitions, join_steps
 from rairl_ray.settings import Settings
 
 _ABSORBING_AVERAGE_RATE = 0.01
+_LEAST_REWARD_RATE = 0.03
 # In the order of the update, so that the first one that is not finite is the cause of the rest.
 METRICS = (
     "discriminator_loss",
@@ -94,7 +95,8 @@ class Update:
             loss, metrics = discriminator_loss(
                 model, reward, batch, policy, omega, hp, negative_noise, draw.mixing
             )
-            state.reward.descend(loss, reward, decay * hp.reward_lr, **schedule)
+            rate = decay * hp.reward_lr * _unsettled(state, hp).clamp(min=_LEAST_REWARD_RATE)
+            state.reward.descend(loss, reward, rate, **schedule)
             rewards, absorbing = learned_rewards(model, state.reward.weights, steps, hp)
             state.absorbing_reward.lerp_(absorbing, (1 / state.step).clamp(_ABSORBING_AVERAGE_RATE))
             rewards = with_termination(rewards, steps.terminated, absorbing, hp.gamma)
@@ -151,8 +153,16 @@ class Update:
         q = partial(self.critics.in_turns, state.critics.weights, batch.observations)
         per_row = policy.improvement_loss(omega, q, noise)
         per_row = per_row + hp.saturation_penalty * policy.saturation()
+        if self.reward_model and isinstance(policy, Gaussian):
+            weight = hp.action_prior * _unsettled(state, hp)
+            per_row = per_row + weight * policy.straying(hp.action_mean, hp.action_std)
         loss = row_mean(per_row[:, self._critic_rows])
         if self.reward_model:
             cloning = policy.cloning_loss(batch.codes)[:, : self.settings.demo_rows]
             loss = loss + hp.cloning_weight * row_mean(cloning)
         return loss
+
+
+def _unsettled(state: State, hp: Hyperparameters) -> Tensor:
+    """1 at first, and then falling as 1 / step, as the newest rows' share of the replay does."""
+    return (hp.settling_updates / state.step).clamp(max=1)

@@ -1,22 +1,21 @@
-"""Bringing files of an earlier format version up to date as it is read."""
+"""Bringing files of an earlier format version up to date as they are read."""
 
 from typing import Any
 
-# What version 1 did without having a setting for it.
-_ACTOR_CRITIC = {"n_step": 1, "policy_average": 0}
-_ADVERSARIAL = _ACTOR_CRITIC | {"t_clip": 1e30}
-_IMPLIED_BY_VERSION_1: dict[str, dict[str, Any]] = {
-    "RAC": _ACTOR_CRITIC | {"standardize_observations": False},
-    "RAIRL": _ADVERSARIAL,
-    "AIRL": _ADVERSARIAL,
-    "GAIL": _ADVERSARIAL,
-    "BC": {},
-}
+_ADVERSARIAL = ("RAIRL", "AIRL", "GAIL")
+# What each version, and all before it, did without having a setting for it.
+_IMPLIED: list[tuple[int, tuple[str, ...], dict[str, Any]]] = [
+    (1, ("RAC", *_ADVERSARIAL), {"n_step": 1, "policy_average": 0}),
+    (1, ("RAC",), {"standardize_observations": False}),
+    (1, _ADVERSARIAL, {"t_clip": 1e30}),
+    (2, _ADVERSARIAL, {"action_prior": 0, "settling_updates": 0}),
+]
 
 
 def upgrade(data: dict[str, Any], version: int) -> dict[str, Any]:
-    if version == 1 and "config" in data:
-        return data | {"config": _IMPLIED_BY_VERSION_1[data["algo"]] | data["config"]}
+    for last_version, algorithms, settings in _IMPLIED:
+        if version <= last_version and "config" in data and data["algo"] in algorithms:
+            data = data | {"config": settings | data["config"]}
     return data
 
 
