@@ -380,7 +380,7 @@ def test_the_action_prior_counts_only_unusual_actions_and_fades():
         pack = trainer.train(50).pack
         pack.state.actor.weights.zero_()
         pack.state.critics.weights.zero_()
-        pack.state.actor.weights[:, -2] = codes.mean() + deviations * codes.std()
+        pack.state.actor.weights[:, -2] = float(codes.mean() + deviations * codes.std())
         pack.state.step.fill_(999)
         losses = pack.learn(1)["actor_loss"]
         return (losses - losses[0]).tolist()
