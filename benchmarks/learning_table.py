@@ -34,7 +34,9 @@ def summarize(rows: pd.DataFrame) -> pd.Series:
 def main(folder: str) -> None:
     runs, rows = read_runs(folder)
     by_run = runs.join(rows.groupby("run_id").apply(summarize), on="run_id")
-    groups = by_run.groupby(["experiment", "env", "algo", "reward_model", "q"], dropna=False)
+    # Only RAIRL has a choice of reward model.
+    keys = [key for key in ("experiment", "env", "algo", "reward_model", "q") if key in by_run]
+    groups = by_run.groupby(keys, dropna=False)
     table = groups[["reaches", "holds", "last", "cloning", "worst_against_cloning"]].median()
     table["worst_of_any_seed"] = groups["worst_against_cloning"].min()
     print(table.round(2).to_string())

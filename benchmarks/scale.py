@@ -111,21 +111,29 @@ def sampling(folder: Path) -> None:
     use_threads(1)
     for name in ("HalfCheetah-v5", "Hopper-v5", "Ant-v5"):
         policy, env = load_policy(bundled_expert(name)).pack, make_env(name)
-        rates = []
-        for envs in (1, 4, 16):
-            sampler, started = Sampler(partial(make_env, name), [0], envs), time.process_time()
-            rollout = sampler.sample(policy, 8000 // envs, 0)
-            rates.append(8000 / (time.process_time() - started))
-        env.reset(seed=0)
-        actions, started = policy.spaces.decode(rollout.codes[0]), time.process_time()
-        for action in actions:
-            if any(env.step(action)[2:4]):
-                env.reset()
-        bare = 8000 / (time.process_time() - started)
-        shares = ", ".join(f"{rate / bare:.0%}" for rate in rates)
-        print(
-            f"{name}: bare {bare:.0f} steps/s; with the policy, 1, 4 and 16 environments: {shares}"
-        )
+        shares = []
+        for envs in (1, 5, 16):
+            turns = []
+            for seed in range(7):
+                sampler = Sampler(partial(make_env, name), [seed], envs)
+                started = time.process_time()
+                sampler.sample(policy, 900, 0)
+                seconds = (time.process_time() - started) / (900 * envs)
+                turns.append(bare_step_seconds(env, sampler.get_state()[0], envs) / seconds)
+            shares.append(f"{np.median(turns):.0%}")
+        print(f"{name}, of the bare rate, with 1, 5 and 16 environments: {', '.join(shares)}")
+
+
+def bare_step_seconds(env: Any, episodes: dict[str, np.ndarray], count: int) -> float:
+    """On the sampler's own episodes, since a step's cost depends on the contacts in it."""
+    steps, started = 0, time.process_time()
+    for index in range(count):
+        for seed in episodes[f"env{index}.seed"].tolist():
+            env.reset(seed=seed)
+        for action in episodes[f"env{index}.actions"]:
+            env.step(action)
+            steps += 1
+    return (time.process_time() - started) / steps
 
 
 def runners(folder: Path) -> None:

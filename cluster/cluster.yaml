@@ -26,9 +26,10 @@ head_setup_commands:
 head_start_ray_commands:
   - ray stop
   # With the newer autoscaler, no worker of the local provider ever joins.
-  - RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --include-dashboard=false
-    --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+  - RAY_enable_autoscaler_v2=0 RAY_LD_PRELOAD_ON_WORKERS=1 ray start --head --port=6379
+    --include-dashboard=false --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 
 worker_start_ray_commands:
   - ray stop
-  - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  # Training is faster with Ray's own jemalloc in its workers.
+  - RAY_LD_PRELOAD_ON_WORKERS=1 ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

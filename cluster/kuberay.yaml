@@ -38,6 +38,8 @@ spec:
             containers:
               - name: worker
                 image: YOUR_IMAGE
+                # Training is faster with Ray's own jemalloc in its workers.
+                env: [{name: RAY_LD_PRELOAD_ON_WORKERS, value: "1"}]
                 resources:
                   requests: &worker {cpu: "8", memory: 12Gi}
                   limits: *worker

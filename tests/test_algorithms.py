@@ -2,10 +2,13 @@
 
 import os
 import signal
+import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
+import ray
 import torch
 from helpers import Faulty, Maze, assert_same_arrays, tiny
 from ray import tune
@@ -230,3 +233,9 @@ def test_nan_from_the_environment_is_named():
 def test_mistakes_are_refused(build, message):
     with pytest.raises(InputError, match=message):
         build()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Ray has jemalloc only on Linux")
+def test_workers_have_the_faster_allocator():
+    libraries = ray.remote(lambda: Path("/proc/self/maps").read_text()).remote()
+    assert "libjemalloc" in ray.get(libraries)

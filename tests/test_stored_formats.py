@@ -1,12 +1,15 @@
 """What an earlier release wrote still opens, with the values that it had then."""
 
+import resource
 import shutil
 
+import numpy as np
 import pytest
 from helpers import ROOT, call, command
 
 from rairl_ray import RAIRLConfig, load_policy, load_results, load_reward
 from rairl_ray.storage.checkpoint import Checkpoint
+from rairl_ray.storage.files import read_arrays, write_arrays
 from rairl_ray.storage.run_folder import find_runs
 
 STORED = ROOT / "tests" / "stored"
@@ -75,3 +78,17 @@ def test_a_new_run_starts_from_version_1_with_its_networks(tmp_path):
     )
     command("rllib", "train", "--restore", STORED / "version_1", *flags)
     assert find_runs(tmp_path)[0].info()["config"]["critic_hidden"] == [4]
+
+
+def test_a_write_that_finds_no_room_names_its_file_and_keeps_the_old_one(tmp_path):
+    path = tmp_path / "state.safetensors"
+    write_arrays(path, {"a": np.ones(3)})
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"Cannot write .*state\.safetensors.*too large"):
+            write_arrays(path, {"a": np.zeros(2**20)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert read_arrays(path)["a"].tolist() == [1, 1, 1]
+    assert list(tmp_path.iterdir()) == [path]

@@ -64,7 +64,7 @@ class PackTrial(tune.Trainable):
         except (RunnerLostError, ray.exceptions.RayError):
             raise
         except Exception as error:
-            trace = None if isinstance(error, RairlError) else traceback.format_exc()
+            trace = None if isinstance(error, RairlError | OSError) else traceback.format_exc()
             known = self._failures() if self._algorithm else {}
             failures = dict.fromkeys(self._job.run_ids, describe(error)) | known
             return {"done": True, "failures": failures, "traceback": trace}

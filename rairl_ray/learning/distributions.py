@@ -15,7 +15,7 @@ from torch import Tensor
 from rairl_ray.regularizers import GaussianTsallis, Regularizer
 
 STD_RANGE = (0.05, 1.0)
-_MIN_LOG_STD, _MAX_LOG_STD = map(math.log, STD_RANGE)
+MIN_LOG_STD, MAX_LOG_STD = map(math.log, STD_RANGE)
 _SATURATED_MEAN = 2.5
 _USUAL_DEVIATIONS = 1.5
 _NEGLIGIBLE_PROBABILITY = 1e-6
@@ -48,9 +48,9 @@ class Gaussian:
     unclamped_log_std: Tensor
 
     @classmethod
-    def from_outputs(cls, outputs: Tensor, min_log_std: float = _MIN_LOG_STD) -> "Gaussian":
+    def from_outputs(cls, outputs: Tensor, min_log_std: float = MIN_LOG_STD) -> "Gaussian":
         mean, log_std = outputs.chunk(2, -1)
-        return cls(mean, log_std.clamp(min_log_std, _MAX_LOG_STD), log_std)
+        return cls(mean, log_std.clamp(min_log_std, MAX_LOG_STD), log_std)
 
     def sample(self, noise: Tensor) -> Tensor:
         return torch.addcmul(self.mean, self.log_std.exp(), noise)
@@ -155,7 +155,7 @@ Distribution = Gaussian | Categorical
 
 
 def initial_log_std(std: float) -> float:
-    return min(max(math.log(std), _MIN_LOG_STD), _MAX_LOG_STD)
+    return min(max(math.log(std), MIN_LOG_STD), MAX_LOG_STD)
 
 
 def _sparsemax(logits: Tensor) -> Tensor:

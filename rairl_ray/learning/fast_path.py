@@ -12,7 +12,7 @@ from rairl_ray.settings import Settings
 
 # About where the time of a first compilation is repaid.
 _UPDATES_TO_REPAY = 4000
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 
 
 @dataclass(frozen=True)
@@ -62,3 +62,5 @@ def keep_freed_memory() -> None:
     if GLIBC:
         GLIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         GLIBC.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+        # Fast bins would be merged again at each product's large allocation.
+        GLIBC.mallopt(_M_MXFAST, 0)

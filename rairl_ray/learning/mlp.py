@@ -41,12 +41,14 @@ class Mlp:
     def __call__(self, weights: Tensor, inputs: Tensor) -> Tensor:
         layers = self.layers(weights)
         for matrix, bias in layers[:-1]:
-            inputs = self._product(inputs, matrix) + bias
+            inputs = self._affine(inputs, matrix, bias)
             if self.layer_norm:
                 inputs = torch.nn.functional.layer_norm(inputs, inputs.shape[-1:])
             inputs = inputs.relu()
         matrix, bias = layers[-1]
-        return (_exact_product if self.exact_output else self._product)(inputs, matrix) + bias
+        if self.exact_output:
+            return _exact_product(inputs, matrix) + bias
+        return self._product(inputs, matrix).float() + bias
 
     def input_gradient(self, weights: Tensor, inputs: Tensor, output_weights: Tensor) -> Tensor:
         """∇ of ⟨output_weights, output⟩, for a network without layer norm.
@@ -57,17 +59,19 @@ class Mlp:
         gates = []
         with torch.no_grad():
             for matrix, bias in hidden:
-                inputs = (self._product(inputs, matrix) + bias).relu()
+                inputs = self._affine(inputs, matrix, bias).relu()
                 gates.append(inputs > 0)
         gradient = _exact_product(output_weights, last.mT)
         for (matrix, _), gate in zip(reversed(hidden), reversed(gates), strict=True):
-            gradient = self._product(gradient * gate, matrix.mT)
+            gradient = self._product(gradient * gate, matrix.mT).float()
         return gradient
 
+    def _affine(self, inputs: Tensor, matrix: Tensor, bias: Tensor) -> Tensor:
+        """Added before the widening, the bias needs no float32 copy of the layer's gradient."""
+        return (self._product(inputs, matrix) + bias.to(self.product_dtype)).float()
+
     def _product(self, left: Tensor, right: Tensor) -> Tensor:
-        if left.dtype == self.product_dtype:
-            return torch.bmm(left, right)
-        return torch.bmm(left.to(self.product_dtype), right.to(self.product_dtype)).float()
+        return torch.bmm(left.to(self.product_dtype), right.to(self.product_dtype))
 
 
 def _exact_product(left: Tensor, right: Tensor) -> Tensor:

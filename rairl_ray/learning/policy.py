@@ -10,12 +10,12 @@ from torch import Tensor
 
 from rairl_ray.envs.spaces import Spaces
 from rairl_ray.errors import InputError
-from rairl_ray.learning.distributions import STD_RANGE, Categorical, Distribution
+from rairl_ray.learning.distributions import MAX_LOG_STD, MIN_LOG_STD, Categorical, Distribution
 from rairl_ray.learning.networks import Actor
 from rairl_ray.learning.standardizer import Standardizer
 
 # Arrays, since NumPy would convert a Python number at every call.
-_ZERO, _MIN_LOG_STD, _MAX_LOG_STD = (np.array(x, np.float32) for x in (0, *np.log(STD_RANGE)))
+_ZERO, _LOWEST, _HIGHEST = (np.array(x, np.float32) for x in (0, MIN_LOG_STD, MAX_LOG_STD))
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class PackPolicy:
         if self.spaces.discrete:
             return self.distribution(observations).sample(torch.from_numpy(noise)).numpy()
         outputs, size = self._outputs(observations), self.spaces.action_size
-        log_std = np.minimum(np.maximum(outputs[..., size:], _MIN_LOG_STD), _MAX_LOG_STD)
+        log_std = np.minimum(np.maximum(outputs[..., size:], _LOWEST), _HIGHEST)
         return outputs[..., :size] + np.exp(log_std) * noise
 
     def typical_codes(self, observations: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -95,7 +95,10 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
         temporary.touch()
         # safetensors would leave the file readable by its owner alone.
         mode = temporary.stat().st_mode
-        safetensors.numpy.save_file(contiguous, temporary)
+        try:
+            safetensors.numpy.save_file(contiguous, temporary)
+        except safetensors.SafetensorError as error:
+            raise OSError(f"Cannot write {path}. {error}") from error
         temporary.chmod(mode)
 
 
