@@ -100,7 +100,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("demos", type=os.path.abspath)
     parser.add_argument("--only", choices=parts)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[500, 501, 502])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[600, 601, 602])
     parser.add_argument("--installed", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if not args.installed:

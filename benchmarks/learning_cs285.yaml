@@ -4,10 +4,11 @@ all-data:
   env: {grid_search: [Hopper-v4, Walker2d-v4, HalfCheetah-v4, Ant-v4]}
   stop: {env_steps: 30000}
   config:
-    <<: &common
-      demos: "{env}.npz"
-      seed: {grid_search: [500, 501, 502]}
+    demos: "{env}.npz"
+    seed: {grid_search: [600, 601, 602]}
     evaluation_interval: 5
+    # With 10, noise alone would put the worst of five evaluations about 0.1 below cloning.
+    evaluation_duration: 32
   variants:
     - {run: RAIRL, config: {q: {grid_search: [1, 1.5, 2]}}}
     - {run: AIRL}
@@ -18,7 +19,8 @@ scarce:
   env: {grid_search: [Hopper-v4, HalfCheetah-v4]}
   stop: {env_steps: 40000}
   config: &scarce
-    <<: *common
+    demos: "{env}.npz"
+    seed: {grid_search: [500, 501, 502]}
     q: {grid_search: [1, 2]}
     demo_subsample: 20
 
@@ -36,7 +38,8 @@ cold-dbm:
   env: HalfCheetah-v4
   stop: {env_steps: 20000}
   config:
-    <<: *common
+    demos: "{env}.npz"
+    seed: {grid_search: [400, 401, 402]}
     q: {grid_search: [1, 2]}
     warm_start: false
     reward_model: dbm

@@ -107,8 +107,10 @@ def mujoco(out: Path, results: str, *envs: str) -> list[dict[str, object]]:
 
 
 def checks(runs: list[RunFolder], out: Path, envs: list[str]) -> list[dict[str, object]]:
+    first_seed = min(run.info()["config"]["seed"] for run in runs)
+
     def wanted(info: dict) -> bool:
-        counted = info["algo"] == "RAIRL" or info["config"]["seed"] == SEEDS[0]
+        counted = info["algo"] == "RAIRL" or info["config"]["seed"] == first_seed
         return counted and info["env"] in envs and info["config"]["q"] == 1
 
     return [line for run in runs[::-1] if wanted(run.info()) for line in check(run, out)]

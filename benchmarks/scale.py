@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -102,26 +103,28 @@ def commands(folder: Path) -> None:
 
 
 def sampling(folder: Path) -> None:
-    from rairl_ray import load_policy
-    from rairl_ray.bundled import bundled_expert
+    from rairl_ray import load_demos
     from rairl_ray.envs.make import make_env
     from rairl_ray.learning.fast_path import use_threads
+    from rairl_ray.learning.pack import Pack
     from rairl_ray.learning.sampler import Sampler
+    from rairl_ray.settings import METHODS
 
     use_threads(1)
-    for name in ("HalfCheetah-v5", "Hopper-v5", "Ant-v5"):
-        policy, env = load_policy(bundled_expert(name)).pack, make_env(name)
-        shares = []
+    for name, width in product(("HalfCheetah-v5", "Hopper-v5", "Ant-v5"), (128, 256)):
+        make, shares = partial(make_env, name), []
+        settings = METHODS["BC"].resolve({"actor_hidden": [width, width]}, discrete=False)
+        policy = Pack([settings], Sampler(make, [0]).spaces, load_demos(name)).clone_demos(False)
         for envs in (1, 5, 16):
             turns = []
             for seed in range(7):
-                sampler = Sampler(partial(make_env, name), [seed], envs)
+                sampler = Sampler(make, [seed], envs)
                 started = time.process_time()
                 sampler.sample(policy, 900, 0)
                 seconds = (time.process_time() - started) / (900 * envs)
-                turns.append(bare_step_seconds(env, sampler.get_state()[0], envs) / seconds)
+                turns.append(bare_step_seconds(make(), sampler.get_state()[0], envs) / seconds)
             shares.append(f"{np.median(turns):.0%}")
-        print(f"{name}, of the bare rate, with 1, 5 and 16 environments: {', '.join(shares)}")
+        print(f"{name}, {width} x {width}, with 1, 5 and 16 environments: {', '.join(shares)}")
 
 
 def bare_step_seconds(env: Any, episodes: dict[str, np.ndarray], count: int) -> float:

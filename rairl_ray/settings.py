@@ -102,6 +102,7 @@ class Reading(_Group):
 class _Demonstrated(Reading):
     demos: Any = None
     cloning_steps: Size = 2000
+    squashed_cloning: bool = False
     standardize_observations: bool = True
 
 
@@ -234,7 +235,8 @@ class Method:
 
     def fixed_defaults(self) -> dict[str, Any]:
         """Each key's default, or None where that depends on the task or on other settings."""
-        varying = {"reg_weight", "initial_std", *self.discrete_defaults, *self.continuous_defaults}
+        varying = {"reg_weight", "initial_std", "squashed_cloning"}
+        varying |= {*self.discrete_defaults, *self.continuous_defaults}
         if _Adversarial in self.groups:
             varying |= {*_WARM, *_REFINING, *_REPAIRING}
         if _SavedReward in self.groups:
@@ -264,7 +266,8 @@ class Method:
         given = {key: value for key, value in given.items() if value is not None}
         continuous = self.continuous_defaults | (_QUICK if given.get("reward") else {})
         defaults = self.defaults | (self.discrete_defaults if discrete else continuous)
-        settings = parse(Settings, defaults | dict(given))
+        ample = transitions >= _AMPLE_TRANSITIONS
+        settings = parse(Settings, defaults | {"squashed_cloning": ample} | dict(given))
         _check_regularizer(settings, discrete)
         self._check_combination(settings, given)
         if settings.reward_model is None or discrete:
@@ -273,7 +276,7 @@ class Method:
         first, last, share = 0.002 if settings.warm_start else 0.005, 0.05, min(settings.q - 1, 1)
         suited: dict[str, Any] = {"reg_weight": first * (last / first) ** share}
         if settings.warm_start:
-            suited |= _WARM | (_REFINING if transitions >= _AMPLE_TRANSITIONS else _REPAIRING)
+            suited |= _WARM | (_REFINING if ample else _REPAIRING)
         return settings.model_copy(update={k: v for k, v in suited.items() if k not in given})
 
     def _check_combination(self, settings: Settings, given: Mapping[str, Any]) -> None:

@@ -22,16 +22,23 @@ def test_version_1_has_its_policy_reward_and_results():
     assert load_results(path)["eval_return"].tolist() == pytest.approx([-1182.32985, -1236.03888])
 
 
-@pytest.mark.parametrize("name", ["version_2", "version_3"])
-def test_later_versions_have_their_policy_rewards_and_results(name):
+@pytest.mark.parametrize(
+    ("name", "action", "rewards", "returns"),
+    [
+        ("version_2", 0.122604, (1.08097, -0.37358), [-1150.54718, -1208.66411]),
+        ("version_3", 0.122604, (1.08097, -0.37358), [-1150.54718, -1208.66411]),
+        ("version_4", 0.116276, (1.08543, -0.37293), [-1151.57099, -1196.44683]),
+    ],
+)
+def test_later_versions_have_their_policy_rewards_and_results(name, action, rewards, returns):
     path, step = STORED / name, ([1, 0, 0.5], [1], [0.8, 0.6, 1], True)
-    assert load_policy(path).act([1, 0, 0.5]) == pytest.approx([0.122604], abs=1e-6)
-    assert load_reward(path)(*step) == pytest.approx(1.08097, abs=1e-5)
-    assert load_reward(path, discriminator=True)(*step) == pytest.approx(-0.37358, abs=1e-5)
-    assert load_results(path)["eval_return"].tolist() == pytest.approx([-1150.54718, -1208.66411])
+    assert load_policy(path).act([1, 0, 0.5]) == pytest.approx([action], abs=1e-6)
+    found = (load_reward(path)(*step), load_reward(path, discriminator=True)(*step))
+    assert found == pytest.approx(rewards, abs=1e-5)
+    assert load_results(path)["eval_return"].tolist() == pytest.approx(returns)
 
 
-@pytest.mark.parametrize("name", ["version_1", "version_2", "version_3"])
+@pytest.mark.parametrize("name", ["version_1", "version_2", "version_3", "version_4"])
 def test_it_resumes_and_reports(name, tmp_path, capsys):
     shutil.copytree(STORED / name, tmp_path / name)
     flags = ("--resume", "--stop", '{"env_steps": 200}', "--storage-path", tmp_path)
@@ -47,12 +54,19 @@ def test_version_1_goes_on_with_the_settings_that_it_implied():
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("version_1", (0, 0)), ("version_2", (0, 0)), ("version_3", (3, 3000))]
+    ("name", "expected"),
+    [
+        ("version_1", [0, 0, False]),
+        ("version_2", [0, 0, False]),
+        ("version_3", [3, 3000, False]),
+        ("version_4", [3, 3000, True]),
+    ],
 )
-def test_only_version_3_has_an_action_prior_and_settles(name, expected):
+def test_a_setting_is_off_in_the_versions_before_it(name, expected):
     (run,) = find_runs(STORED / name)
+    keys = ("action_prior", "settling_updates", "squashed_cloning")
     for config in (run.info()["config"], Checkpoint.read(run.path).info["config"]):
-        assert (config["action_prior"], config["settling_updates"]) == expected
+        assert [config[key] for key in keys] == expected
 
 
 def test_default_networks_take_the_size_of_the_checkpoint_that_they_restore(tmp_path, local_ray):

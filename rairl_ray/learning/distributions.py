@@ -68,8 +68,14 @@ class Gaussian:
     def improvement_loss(self, omega: GaussianTsallis, q: ActionValues, noise: Tensor) -> Tensor:
         return self.penalty(omega) - q(self.actions(noise))
 
-    def cloning_loss(self, code: Tensor) -> Tensor:
-        return (self.mean - code).square().sum(-1, keepdim=True)
+    def cloning_loss(self, code: Tensor, squashed: bool) -> Tensor:
+        """The squared gap between codes or, if `squashed`, between actions.
+
+        Near a bound, a wide gap in codes is a narrow one in actions, and wastes the network's fit.
+        The gradient skips tanh, so that a mean which is saturated on the wrong side can return.
+        """
+        gap = (self.mean.tanh() - code.tanh() if squashed else self.mean - code).detach()
+        return (gap + (self.mean - self.mean.detach())).square().sum(-1, keepdim=True)
 
     def likelihood_loss(self, code: Tensor) -> Tensor:
         z_score = (code - self.mean) * torch.exp(-self.log_std)
@@ -136,11 +142,11 @@ class Categorical:
         target = self.from_outputs(moved, self.sparse).probs
         return self._towards(target, self.penalty(omega) - actions.average(values))
 
-    def cloning_loss(self, code: Tensor) -> Tensor:
-        return self._towards(code, (self.probs - code).square().sum(-1, keepdim=True))
+    def cloning_loss(self, code: Tensor, squashed: bool) -> Tensor:
+        return self.likelihood_loss(code)
 
     def likelihood_loss(self, code: Tensor) -> Tensor:
-        return self.cloning_loss(code)
+        return self._towards(code, (self.probs - code).square().sum(-1, keepdim=True))
 
     def saturation(self) -> Tensor:
         return torch.zeros_like(self.probs[..., :1])

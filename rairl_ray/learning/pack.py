@@ -72,9 +72,8 @@ class Pack:
     def clone_demos(self, adopt: bool) -> PackPolicy:
         """Clone the demonstrations. With `adopt`, learning starts from the clone."""
         demos = Transitions.from_rows(self._demo_rows, self.spaces.observation_size)
-        seeds = [member.seed for member in self.members]
-        actor, steps = self.eager_update.actor, self.settings.cloning_steps
-        weights = clone(actor, self.state.actor.weights, self.hp.sparse, demos, seeds, steps)
+        actor = self.eager_update.actor
+        weights = clone(actor, self.state.actor.weights, self.hp.sparse, demos, self.members)
         if adopt:
             self.state.actor.weights.copy_(weights)
             self._average_actor.copy_(weights)

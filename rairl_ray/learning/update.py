@@ -158,8 +158,8 @@ class Update:
             per_row = per_row + weight * policy.straying(hp.action_mean, hp.action_std)
         loss = row_mean(per_row[:, self._critic_rows])
         if self.reward_model:
-            cloning = policy.cloning_loss(batch.codes)[:, : self.settings.demo_rows]
-            loss = loss + hp.cloning_weight * row_mean(cloning)
+            cloning = policy.cloning_loss(batch.codes, self.settings.squashed_cloning)
+            loss = loss + hp.cloning_weight * row_mean(cloning[:, : self.settings.demo_rows])
         return loss
 
 

@@ -17,7 +17,7 @@ from rairl_ray.errors import InputError, describe
 from rairl_ray.imports import importable_name
 from rairl_ray.storage.upgrades import upgrade
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 PathLike = str | os.PathLike[str]
 _TEMPORARY = ".partial-"
 

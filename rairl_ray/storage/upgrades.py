@@ -9,6 +9,7 @@ _IMPLIED: list[tuple[int, tuple[str, ...], dict[str, Any]]] = [
     (1, ("RAC",), {"standardize_observations": False}),
     (1, _ADVERSARIAL, {"t_clip": 1e30}),
     (2, _ADVERSARIAL, {"action_prior": 0, "settling_updates": 0}),
+    (3, ("BC", *_ADVERSARIAL), {"squashed_cloning": False}),
 ]
 
 
