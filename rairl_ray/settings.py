@@ -120,6 +120,7 @@ class _Adversarial(_Group):
     actor_delay: Count = 2000
     cloning_weight: Weight = 10.0
     action_prior: Weight = 0.0
+    clone_anchor: Weight = 0.0
     settling_updates: Count = 0
 
 
@@ -326,7 +327,7 @@ _CONTINUOUS = _QUICK | {
 _WARM = {"initial_std": 0.2, "gamma": 0.98, "policy_average": 10_000, "settling_updates": 3000}
 # From this many transitions on, the clone is good, and has only to be refined.
 _AMPLE_TRANSITIONS = 500
-_REFINING = {"actor_lr": 1e-4, "gradient_penalty": 0.3}
+_REFINING = {"actor_lr": 1e-4, "gradient_penalty": 0.3, "clone_anchor": 30.0}
 _REPAIRING = {"critic_hidden": (256, 256), "cloning_weight": 2.0, "action_prior": 3.0}
 
 METHODS = {

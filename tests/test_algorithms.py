@@ -63,6 +63,8 @@ def test_cloning_alone_balances_the_pole():
 def test_a_cold_start_takes_nothing_from_the_clone():
     short, long = (configure(warm_start=False, cloning_steps=n).build_algo() for n in (1, 200))
     assert short.train()["clone_score"] != long.train()["clone_score"]
+    # The clone itself is only kept, for a warm run that restores this one.
+    long.pack.state.clone.copy_(short.pack.state.clone)
     assert_same_arrays(state(short), state(long))
 
 

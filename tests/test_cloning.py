@@ -1,4 +1,4 @@
-"""What a Gaussian clone fits."""
+"""What a Gaussian clone fits, and how it holds the actor."""
 
 import numpy as np
 import pytest
@@ -41,3 +41,27 @@ def test_a_mean_that_is_saturated_on_the_wrong_side_is_pulled_back():
 def test_every_algorithm_fits_actions_from_500_transitions_on(algo):
     chosen = [METHODS[algo].resolve({}, False, count).squashed_cloning for count in (499, 500)]
     assert chosen == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [({"settling_updates": 0}, 2), ({"settling_updates": 250}, 0.5), ({"warm_start": False}, 0)],
+)
+def test_the_anchor_counts_the_gap_to_the_clone_and_fades(config, expected):
+    def actor_loss(clone_action):
+        pack = Trainer("Pendulum-v1", clone_anchor=8, **config).train(50).pack
+        pack.state.actor.weights.zero_()
+        pack.state.clone.zero_()
+        pack.state.clone[:, -2] = np.arctanh(clone_action)
+        pack.state.step.fill_(999)
+        return pack.learn(1)["actor_loss"].item()
+
+    assert actor_loss(0.5) - actor_loss(0) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_anchor_stays_at_the_clone_while_the_actor_moves():
+    trainer = Trainer("Pendulum-v1")
+    clone = trainer.pack.clone_demos(adopt=True).weights
+    state = trainer.train(100).pack.state
+    assert torch.equal(state.clone, clone)
+    assert not torch.equal(state.actor.weights, clone)

@@ -376,7 +376,8 @@ def test_the_action_prior_counts_only_unusual_actions_and_fades():
     codes = np.arctanh((load_demos("Pendulum-v1").actions / 2).clip(-0.98, 0.98))
 
     def added_losses(deviations):
-        trainer = Trainer("Pendulum-v1", members, cloning_weight=0, reg_weight=0.1, gamma=0.9)
+        alone = {"cloning_weight": 0, "clone_anchor": 0, "reg_weight": 0.1, "gamma": 0.9}
+        trainer = Trainer("Pendulum-v1", members, **alone)
         pack = trainer.train(50).pack
         pack.state.actor.weights.zero_()
         pack.state.critics.weights.zero_()

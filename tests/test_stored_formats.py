@@ -56,15 +56,15 @@ def test_version_1_goes_on_with_the_settings_that_it_implied():
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("version_1", [0, 0, False]),
-        ("version_2", [0, 0, False]),
-        ("version_3", [3, 3000, False]),
-        ("version_4", [3, 3000, True]),
+        ("version_1", [0, 0, False, 0]),
+        ("version_2", [0, 0, False, 0]),
+        ("version_3", [3, 3000, False, 0]),
+        ("version_4", [3, 3000, True, 60]),
     ],
 )
 def test_a_setting_is_off_in_the_versions_before_it(name, expected):
     (run,) = find_runs(STORED / name)
-    keys = ("action_prior", "settling_updates", "squashed_cloning")
+    keys = ("action_prior", "settling_updates", "squashed_cloning", "clone_anchor")
     for config in (run.info()["config"], Checkpoint.read(run.path).info["config"]):
         assert [config[key] for key in keys] == expected
 

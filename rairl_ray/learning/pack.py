@@ -74,6 +74,7 @@ class Pack:
         demos = Transitions.from_rows(self._demo_rows, self.spaces.observation_size)
         actor = self.eager_update.actor
         weights = clone(actor, self.state.actor.weights, self.hp.sparse, demos, self.members)
+        self.state.clone.copy_(weights)
         if adopt:
             self.state.actor.weights.copy_(weights)
             self._average_actor.copy_(weights)
@@ -177,6 +178,7 @@ class Pack:
             critic_state,
             reward_state,
             target_critics=critic_state.weights.clone(),
+            clone=actor_state.weights.clone(),
             absorbing_reward=torch.zeros_like(self.hp.gamma),
             step=torch.zeros_like(self.hp.gamma),
         )

@@ -1,5 +1,6 @@
 """One update of a whole pack: a discriminator step, then a regularized actor-critic step."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,12 +39,13 @@ METRICS = (
 
 
 class State(NamedTuple):
-    """All that an update changes."""
+    """All that training changes."""
 
     actor: Optimized
     critics: Optimized
     reward: Optimized
     target_critics: Tensor
+    clone: Tensor
     absorbing_reward: Tensor
     step: Tensor
 
@@ -160,7 +162,20 @@ class Update:
         if self.reward_model:
             cloning = policy.cloning_loss(batch.codes, self.settings.squashed_cloning)
             loss = loss + hp.cloning_weight * row_mean(cloning[:, : self.settings.demo_rows])
+        if self.settings.warm_start and self.settings.clone_anchor and isinstance(policy, Gaussian):
+            weight = self.settings.clone_anchor * _unsettled(state, hp)
+            loss = loss + weight * self._gap_to_clone(policy, state, batch, hp)
         return loss
+
+    def _gap_to_clone(
+        self, policy: Gaussian, state: State, batch: Transitions, hp: Hyperparameters
+    ) -> Tensor:
+        """At the agent's own states, where no demonstration holds it. A few rows are enough."""
+        rows = slice(self.settings.demo_rows, 2 * self.settings.demo_rows)
+        clone = self.actor(state.clone, batch.observations[:, rows], hp.sparse)
+        assert isinstance(clone, Gaussian)
+        own = replace(policy, mean=policy.mean[:, rows])
+        return row_mean(own.cloning_loss(clone.mean, self.settings.squashed_cloning))
 
 
 def _unsettled(state: State, hp: Hyperparameters) -> Tensor:

@@ -10,6 +10,7 @@ _IMPLIED: list[tuple[int, tuple[str, ...], dict[str, Any]]] = [
     (1, _ADVERSARIAL, {"t_clip": 1e30}),
     (2, _ADVERSARIAL, {"action_prior": 0, "settling_updates": 0}),
     (3, ("BC", *_ADVERSARIAL), {"squashed_cloning": False}),
+    (3, _ADVERSARIAL, {"clone_anchor": 0}),
 ]
 
 
@@ -21,5 +22,6 @@ def upgrade(data: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 def upgrade_state(arrays: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 has no average of the actor."""
-    return {"learner.average_actor": arrays["learner.actor.weights"]} | arrays
+    """The actor stands in for its average before version 2, and for the clone before version 4."""
+    missing = ("learner.average_actor", "learner.clone")
+    return dict.fromkeys(missing, arrays["learner.actor.weights"]) | arrays

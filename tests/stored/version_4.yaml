@@ -11,6 +11,7 @@ version_4:
     train_batch_size: 8
     cloning_steps: 10
     squashed_cloning: true
+    clone_anchor: 60
     num_steps_sampled_before_learning_starts: 50
     min_sample_timesteps_per_iteration: 100
     evaluation_duration: 1
