@@ -12,14 +12,15 @@ import torch
 
 import rairl_ray.bundled
 from rairl_ray.demos.write import write_episodes
-from rairl_ray.envs.make import EnvFacts, make_env
-from rairl_ray.envs.spaces import Spaces
+from rairl_ray.envs.facts import EnvFacts
+from rairl_ray.envs.make import make_env
 from rairl_ray.experiments.playback import Playback
+from rairl_ray.files import write_json
 from rairl_ray.learning.player import Player, sampling_from
 from rairl_ray.learning.policy import PackPolicy
 from rairl_ray.learning.standardizer import Standardizer
 from rairl_ray.learning.streams import Stream
-from rairl_ray.storage.files import write_json
+from rairl_ray.spaces import Spaces
 from rairl_ray.storage.models import write_policy
 
 BUNDLED = Path(rairl_ray.bundled.__file__).parent

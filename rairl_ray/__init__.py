@@ -18,7 +18,7 @@ _HOMES = {
     "load_policy": "storage.models",
     "load_reward": "storage.models",
     "load_results": "analysis.results",
-    "LearnedReward": "envs.reward_wrapper",
+    "LearnedReward": "reward_wrapper",
 }
 __all__ = list(_HOMES)
 

@@ -3,55 +3,30 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, Field
 
+from rairl_ray.demos.reading import Reading
 from rairl_ray.errors import InputError, did_you_mean
 from rairl_ray.imports import register
-
-
-def _number(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("Input should be a number")
-    return value
+from rairl_ray.options import Count, Layers, Options, Positive, Size, Weight, parse
 
 
 def _named(value: Any) -> Any:
     return register(value) if isinstance(value, type) else value
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, int) else value
-
-
-def _rising(bounds: tuple[float, float]) -> tuple[float, float]:
-    if bounds[0] >= bounds[1]:
-        raise ValueError("Input should be [low, high]")
-    return bounds
-
-
-_Number = BeforeValidator(_number)
-Positive = Annotated[float, Field(gt=0), _Number]
-Weight = Annotated[float, Field(ge=0), _Number]
-Count = Annotated[int, Field(ge=0), _Number]
-Size = Annotated[int, Field(ge=1), _Number]
-Layers = Annotated[tuple[Annotated[Size, Field(le=8192)], ...], Field(min_length=1, max_length=16)]
-
 REGULARIZERS = ("shannon", "tsallis", "exp", "cos", "sin")
 RAIRL_REWARD_MODELS = ("nsm", "dbm")
 
 
-class _Group(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-class _Common(_Group):
+class _Common(Options):
     seed: Count = 0
     actor_hidden: Layers = (256, 256)
     initial_std: Positive = 0.6
     regularizer: Annotated[str, BeforeValidator(_named)] = "tsallis"
-    q: Annotated[float, Field(ge=1), _Number] = 1.0
+    q: Annotated[Weight, Field(ge=1)] = 1.0
     expert: str | Path | None = None
     evaluation_interval: Count = 2
     evaluation_duration: Annotated[Size, Field(le=100_000)] = 10
@@ -59,7 +34,7 @@ class _Common(_Group):
     num_gpus: Annotated[Weight, Field(le=1)] = 0
 
 
-class _ActorCritic(_Group):
+class _ActorCritic(Options):
     k: Positive = 1.0
     reg_weight: Positive = 0.03
     reference_std: Positive = 0.2
@@ -86,19 +61,6 @@ class _ActorCritic(_Group):
     fast_path: bool | Literal["auto"] = "auto"
 
 
-class Reading(_Group):
-    """How to read demonstrations."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    demo_columns: dict[str, str | list[str]] = {}
-    demo_drop_columns: Annotated[list[int], BeforeValidator(_listed)] = []
-    demo_action_range: Annotated[tuple[float, float], AfterValidator(_rising)] | None = None
-    demo_boundaries: Size | list[Count] | Literal["jumps"] | None = None
-    demo_episodes: Size | list[int] | Annotated[str, Field(pattern=":")] | None = None
-    demo_subsample: Size = 1
-
-
 class _Demonstrated(Reading):
     demos: Any = None
     cloning_steps: Size = 2000
@@ -106,7 +68,7 @@ class _Demonstrated(Reading):
     standardize_observations: bool = True
 
 
-class _Adversarial(_Group):
+class _Adversarial(Options):
     reward_hidden: Layers = (128, 128)
     reward_lr: Positive = 3e-4
     gradient_penalty: Weight = 0.3
@@ -124,18 +86,18 @@ class _Adversarial(_Group):
     settling_updates: Count = 0
 
 
-class _RewardChoice(_Group):
+class _RewardChoice(Options):
     reward_model: str | None = None
     density_weight: Weight = 1.0
     density_min_std: Positive = 0.1
 
 
-class _SavedReward(_Group):
+class _SavedReward(Options):
     reward: str | Path | None = None
     standardize_observations: bool = True
 
 
-class _Shaping(_Group):
+class _Shaping(Options):
     state_only: bool = False
 
 
@@ -167,19 +129,6 @@ class Settings(
     def updates_due(self, env_steps: int) -> int:
         learning_steps = env_steps - self.num_steps_sampled_before_learning_starts
         return max(0, int(learning_steps * self.updates_per_step))
-
-
-Parsed = TypeVar("Parsed", bound=BaseModel)
-
-
-def parse(kind: type[Parsed], given: Mapping[str, Any]) -> Parsed:
-    try:
-        return kind(**given)
-    except ValidationError as error:
-        first = error.errors()[0]
-        key, rule = str(first["loc"][0]), first["msg"].partition(" should ")[2]
-        reason = f"it should {rule}" if rule else first["msg"].lower()
-        raise InputError(f"Setting '{key}' is {given.get(key)!r}, but {reason}.") from None
 
 
 # The members of a pack may differ in these settings and in no others.
@@ -217,7 +166,7 @@ class Method:
     """An algorithm as data: the settings that it takes, and its own defaults."""
 
     name: str
-    groups: tuple[type[_Group], ...]
+    groups: tuple[type[Options], ...]
     defaults: dict[str, Any] = field(default_factory=dict)
     discrete_defaults: dict[str, Any] = field(default_factory=dict)
     continuous_defaults: dict[str, Any] = field(default_factory=dict)

@@ -12,11 +12,12 @@ import yaml
 
 from rairl_ray.cli.main import rairl
 from rairl_ray.demos import load_demos
-from rairl_ray.envs.make import EnvFacts, make_env
+from rairl_ray.envs.facts import EnvFacts
+from rairl_ray.envs.make import make_env
+from rairl_ray.files import read_arrays
 from rairl_ray.learning.pack import Pack
 from rairl_ray.learning.sampler import Sampler
 from rairl_ray.settings import METHODS
-from rairl_ray.storage.files import read_arrays
 from rairl_ray.storage.run_folder import find_model_folder
 
 ROOT = Path(__file__).parent.parent

@@ -11,10 +11,10 @@ from rairl_ray.bundled import bundled_demos
 from rairl_ray.demos import load_demos
 from rairl_ray.envs.bermuda import nearest_target
 from rairl_ray.envs.make import make_env, trusted_env
-from rairl_ray.envs.spaces import Spaces
 from rairl_ray.errors import InputError
 from rairl_ray.experiments.playback import Playback
 from rairl_ray.learning.player import Player, sampling_from
+from rairl_ray.spaces import Spaces
 
 
 @pytest.mark.parametrize("name", ["DenseBandit", "SparseBandit", "BermudaWorld", "RandomMdp"])

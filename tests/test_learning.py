@@ -13,7 +13,6 @@ from helpers import Counter, Faulty, OneState, Trainer, assert_same_arrays
 
 from rairl_ray.demos import load_demos
 from rairl_ray.envs.make import make_env
-from rairl_ray.envs.spaces import Spaces
 from rairl_ray.learning.adam import Optimized
 from rairl_ray.learning.compiling import compile_update
 from rairl_ray.learning.discriminator import learned_rewards
@@ -28,6 +27,7 @@ from rairl_ray.learning.standardizer import Standardizer
 from rairl_ray.learning.transitions import Replay, Transitions, join_steps
 from rairl_ray.regularizers import Tsallis
 from rairl_ray.settings import METHODS
+from rairl_ray.spaces import Spaces
 
 MEMBERS = [
     {"seed": 1},
@@ -273,7 +273,7 @@ assert "needs g++" in wanted.notice
 
 
 def test_the_core_imports_neither_ray_nor_wandb():
-    modules = "regularizers tabular learning.pack demos envs.reward_wrapper analysis.report"
+    modules = "regularizers tabular learning.pack demos reward_wrapper analysis.report"
     imports = "; ".join(f"import rairl_ray.{name}" for name in modules.split())
     check = "import sys; assert not {'ray', 'wandb'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", f"{imports}; {check}"], check=True)

@@ -8,8 +8,8 @@ import pytest
 from helpers import ROOT, call, command
 
 from rairl_ray import RAIRLConfig, load_policy, load_results, load_reward
+from rairl_ray.files import read_arrays, write_arrays
 from rairl_ray.storage.checkpoint import Checkpoint
-from rairl_ray.storage.files import read_arrays, write_arrays
 from rairl_ray.storage.run_folder import find_runs
 
 STORED = ROOT / "tests" / "stored"

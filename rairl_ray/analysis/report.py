@@ -13,7 +13,7 @@ from rairl_ray.analysis import figures
 from rairl_ray.analysis.results import join_results, read_runs, write_csv
 from rairl_ray.analysis.statistics import TARGET_SCORE
 from rairl_ray.analysis.tables import final_results, summarize
-from rairl_ray.storage.files import atomically
+from rairl_ray.files import atomically
 
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">

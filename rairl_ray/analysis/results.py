@@ -7,7 +7,7 @@ from typing import Any, TextIO
 import pandas as pd
 
 from rairl_ray.errors import InputError
-from rairl_ray.storage.files import PathLike
+from rairl_ray.files import PathLike
 from rairl_ray.storage.run_folder import RunFolder, find_runs
 
 RUN_COLUMNS = ["run_id", "algo", "env", "q", "k", "seed"]

@@ -53,7 +53,7 @@ def _evaluate(args: argparse.Namespace) -> None:
         played = playback.play(args.episodes, args.steps, args.out, render=args.render)
     result = playback.summarize(played)
     if args.json:
-        from rairl_ray.storage.files import strict_json
+        from rairl_ray.files import strict_json
 
         print(strict_json(result))
         return

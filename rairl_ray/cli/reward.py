@@ -32,8 +32,8 @@ def add_commands(commands: Any) -> None:
 
 def _check(args: argparse.Namespace) -> None:
     from rairl_ray.experiments.yaml_reader import parse_flag
+    from rairl_ray.files import strict_json
     from rairl_ray.reward_check.check import Check, check_reward
-    from rairl_ray.storage.files import strict_json
 
     changes = args.change and [parse_flag("--change", change) for change in args.change]
     config, out = parse_flag("--config", args.config), args.out.expanduser().absolute()

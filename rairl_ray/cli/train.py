@@ -86,7 +86,7 @@ def launch_flags(args: argparse.Namespace) -> dict[str, Any]:
 def experiments_from(path: Path | None, args: argparse.Namespace) -> list["Experiment"]:
     from rairl_ray.experiments.experiment import Experiment, make_experiment, read_experiments
     from rairl_ray.experiments.yaml_reader import parse_flag
-    from rairl_ray.settings import parse
+    from rairl_ray.options import parse
 
     name = re.sub(r"[^\w-]+", "-", f"{args.algo or 'RAIRL'}_{args.env or 'experiment'}")
     found = read_experiments(path) if path else [make_experiment(name, Path.cwd(), {})]

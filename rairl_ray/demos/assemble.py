@@ -8,10 +8,10 @@ import numpy as np
 from rairl_ray.demos import checks
 from rairl_ray.demos.boundaries import Columns, Episodes, continues, find_episodes
 from rairl_ray.demos.demonstrations import Demonstrations
+from rairl_ray.demos.reading import Reading
 from rairl_ray.demos.recording import Recording, map_arrays
-from rairl_ray.envs.make import EnvFacts
+from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.errors import InputError
-from rairl_ray.settings import Reading
 
 
 def assemble(recording: Recording, env: EnvFacts | None, reading: Reading) -> Demonstrations:

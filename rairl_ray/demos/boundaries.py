@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rairl_ray.envs.make import EnvFacts
+from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.errors import InputError
 
 Boundaries = int | str | Sequence[int] | None

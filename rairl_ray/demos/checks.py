@@ -5,9 +5,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rairl_ray.envs.make import EnvFacts
-from rairl_ray.envs.spaces import choices
+from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.errors import InputError
+from rairl_ray.spaces import choices
 
 # In half-widths of the box. Unclipped Gaussian policies reach about 10.
 _ABSURD_ACTION = 50

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rairl_ray.errors import InputError
-from rairl_ray.storage.files import (
+from rairl_ray.files import (
     FORMAT_VERSION,
     check_version,
     read_arrays,

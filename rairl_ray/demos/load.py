@@ -13,9 +13,10 @@ from rairl_ray.demos import readers
 from rairl_ray.demos.assemble import assemble
 from rairl_ray.demos.checks import flat_observations, usable_actions
 from rairl_ray.demos.demonstrations import Demonstrations
-from rairl_ray.envs.make import EnvFacts
+from rairl_ray.demos.reading import Reading
+from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.errors import InputError, describe, did_you_mean
-from rairl_ray.settings import Reading, Settings, parse
+from rairl_ray.options import parse
 
 
 def load_demos(
@@ -34,13 +35,13 @@ def load_demos(
     return read_demos(source, facts, parse(Reading, named))
 
 
-def demos_for(settings: Settings, env: EnvFacts) -> Demonstrations:
-    if settings.demos is None:
+def demos_for(source: Any, env: EnvFacts, reading: Reading) -> Demonstrations:
+    if source is None:
         raise InputError(
             f"Set 'demos' to your demonstrations for {env.name}. There are bundled ones only for "
             f"{', '.join(bundled_demos())}."
         )
-    return read_demos(settings.demos, env, settings)
+    return read_demos(source, env, reading)
 
 
 def read_demos(source: Any, env: EnvFacts | None, reading: Reading) -> Demonstrations:

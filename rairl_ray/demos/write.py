@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rairl_ray.storage.files import FORMAT_VERSION, atomically
+from rairl_ray.files import FORMAT_VERSION, atomically
 
 if TYPE_CHECKING:
     from rairl_ray.learning.player import Played

@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rairl_ray.envs.spaces import Spaces
 from rairl_ray.errors import InputError, describe
+from rairl_ray.spaces import Spaces
 
 
 class Episode:

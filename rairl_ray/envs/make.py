@@ -5,13 +5,11 @@ import logging
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
 
 from rairl_ray.envs.body import change_body, take_body_changes
-from rairl_ray.envs.spaces import Spaces
 from rairl_ray.errors import InputError, describe
 from rairl_ray.imports import import_object, importable_name
 
@@ -19,24 +17,6 @@ logger = logging.getLogger(__name__)
 
 EnvLike = str | Callable[..., gym.Env[Any, Any]]
 _CONFIG_PARAMETERS = ("config", "env_config", "cfg", "env_context")
-
-
-@dataclass(frozen=True)
-class EnvFacts:
-    """What demonstrations are checked against."""
-
-    name: str
-    spaces: Spaces
-    time_limit: int | None
-
-    @classmethod
-    def of(cls, env: "EnvLike | gym.Env[Any, Any]", env_config: Any = None) -> "EnvFacts":
-        if isinstance(env, gym.Env):
-            name = env.spec.id if env.spec else type(env).__name__
-            return cls(name, Spaces(env.observation_space, env.action_space), _time_limit(env))
-        with make_env(env, env_config) as made:
-            facts = cls.of(made)
-        return cls(env_name(env), facts.spaces, facts.time_limit)
 
 
 def make_env(env: EnvLike, env_config: Mapping[str, Any] | None = None) -> gym.Env[Any, Any]:
@@ -103,15 +83,6 @@ def _takes_config(target: Callable[..., Any], config: dict[str, Any]) -> bool:
         return False
     required = first.default is first.empty and first.kind != first.VAR_KEYWORD
     return first.name in _CONFIG_PARAMETERS or (required and first.kind != first.VAR_POSITIONAL)
-
-
-def _time_limit(env: gym.Env[Any, Any]) -> int | None:
-    limits = []
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            limits.append(env._max_episode_steps)
-        env = env.env
-    return min(limits, default=None)
 
 
 def _route_mujoco_warnings() -> None:

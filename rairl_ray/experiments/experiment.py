@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from rairl_ray.errors import InputError, describe, did_you_mean
 from rairl_ray.experiments.yaml_reader import read_yaml
 from rairl_ray.imports import add_import_paths
-from rairl_ray.settings import Count, Size, parse
+from rairl_ray.options import Count, Size, parse
 
 MAX_RUNS = 10_000
 _REFUSED = {

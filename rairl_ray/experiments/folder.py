@@ -17,7 +17,7 @@ import filelock
 from rairl_ray.errors import InputError
 from rairl_ray.experiments.experiment import Experiment
 from rairl_ray.experiments.planning import Run
-from rairl_ray.storage.files import atomically, read_json, write_json
+from rairl_ray.files import atomically, read_json, write_json
 from rairl_ray.storage.run_folder import RunFolder
 
 MANIFEST = "manifest.json"

@@ -5,7 +5,8 @@ import json
 import os
 import re
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,17 @@ import numpy as np
 from rairl_ray.bundled import bundled_demos, bundled_expert, with_bundled_defaults
 from rairl_ray.demos import Demonstrations
 from rairl_ray.demos.load import demos_for
+from rairl_ray.demos.reading import Reading
 from rairl_ray.envs.episode import Episode
-from rairl_ray.envs.make import EnvFacts, EnvLike, env_name, make_env
-from rairl_ray.envs.spaces import Spaces
+from rairl_ray.envs.facts import EnvFacts
+from rairl_ray.envs.make import EnvLike, env_name, make_env
 from rairl_ray.errors import InputError
 from rairl_ray.experiments.experiment import Experiment
+from rairl_ray.files import plain, read_json
 from rairl_ray.rllib.env_factory import resolve_env
 from rairl_ray.rllib.resources import bundles
-from rairl_ray.settings import MEMBER_KEYS, Method, Reading, Settings, find_method
-from rairl_ray.storage.files import plain, read_json
+from rairl_ray.settings import MEMBER_KEYS, Method, Settings, find_method
+from rairl_ray.spaces import Spaces
 from rairl_ray.storage.reward_task import with_reward_defaults
 from rairl_ray.storage.run_folder import find_model_folder
 
@@ -138,7 +141,7 @@ class Planner:
         options = settings.model_dump(include=set(Reading.model_fields))
         key = digest([task, repr(settings.demos), options])
         if key not in self._demos:
-            demos = demos_for(settings, facts)
+            demos = demos_for(settings.demos, facts, settings)
             self._demos[key] = demos, demos.digest()
         return self._demos[key]
 
@@ -171,7 +174,7 @@ def _try_out(env: EnvLike, env_config: dict[str, Any]) -> tuple[EnvFacts, float]
         seconds = (time.perf_counter() - started) / _TRIAL_STEPS
         facts = EnvFacts.of(made)
     name = env_name(env).removeprefix("tune.register_env:")
-    return EnvFacts(name, facts.spaces, facts.time_limit), seconds
+    return replace(facts, name=name, make=partial(make_env, env, env_config)), seconds
 
 
 def _try_regularizer(name: str) -> None:

@@ -14,12 +14,12 @@ from rairl_ray.demos.write import write_episodes
 from rairl_ray.envs.episode import Episode
 from rairl_ray.envs.make import choose_env, make_env
 from rairl_ray.errors import InputError, describe
+from rairl_ray.files import atomically, plain
 from rairl_ray.learning.distributions import STD_RANGE
 from rairl_ray.learning.evaluation import score
 from rairl_ray.learning.fast_path import use_threads
 from rairl_ray.learning.player import Played, Player
 from rairl_ray.learning.streams import Stream
-from rairl_ray.storage.files import atomically, plain
 from rairl_ray.storage.models import load_policy
 from rairl_ray.storage.run_folder import find_model_folder, read_task
 

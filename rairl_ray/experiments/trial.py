@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any
 import ray
 from ray import tune
 
+from rairl_ray.demos.reading import Reading
 from rairl_ray.errors import InputError, RairlError, RunnerLostError, describe
 from rairl_ray.experiments.experiment import Checkpoints
 from rairl_ray.experiments.folder import MANIFEST, ExperimentFolder
 from rairl_ray.experiments.stopping import Stop, planned_steps, reached
+from rairl_ray.files import atomically, read_json
 from rairl_ray.imports import collector_paused
-from rairl_ray.settings import MEMBER_KEYS, Reading
-from rairl_ray.storage.files import atomically, read_json
+from rairl_ray.settings import MEMBER_KEYS
 
 if TYPE_CHECKING:
     from rairl_ray.rllib.checkpointing import CheckpointedAlgorithm

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from rairl_ray.errors import InputError
-from rairl_ray.storage.files import reading
+from rairl_ray.files import reading
 
 _NUMBERS = {
     "tag:yaml.org,2002:int": r"[-+]?(\d[\d_]*|0x[0-9a-fA-F]+)$",

@@ -17,9 +17,9 @@ from torch import Tensor
 from torch.fx import GraphModule
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from rairl_ray.files import atomically
 from rairl_ray.imports import collector_paused
 from rairl_ray.learning.fingerprint import fingerprint
-from rairl_ray.storage.files import atomically
 
 Flat = Callable[..., tuple[Tensor]]
 Compiled = Callable[[Sequence[Tensor]], Tensor]

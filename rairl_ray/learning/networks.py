@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rairl_ray.envs.spaces import Spaces
 from rairl_ray.learning.distributions import (
     Actions,
     Categorical,
@@ -13,6 +12,7 @@ from rairl_ray.learning.distributions import (
     initial_log_std,
 )
 from rairl_ray.learning.mlp import Mlp
+from rairl_ray.spaces import Spaces
 
 
 class Actor:

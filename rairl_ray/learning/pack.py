@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from rairl_ray.demos import Demonstrations
-from rairl_ray.envs.spaces import Spaces
 from rairl_ray.errors import InputError, describe
 from rairl_ray.learning.adam import Optimized
 from rairl_ray.learning.cloning import clone
@@ -24,6 +23,7 @@ from rairl_ray.learning.streams import Stream, generator
 from rairl_ray.learning.transitions import Replay, Transitions
 from rairl_ray.learning.update import Draw, State, Update
 from rairl_ray.settings import Settings
+from rairl_ray.spaces import Spaces
 
 # Random numbers are drawn for this many updates at a time.
 _BLOCK = 50

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rairl_ray.envs.spaces import Spaces
 from rairl_ray.errors import InputError
 from rairl_ray.learning.distributions import MAX_LOG_STD, MIN_LOG_STD, Categorical, Distribution
 from rairl_ray.learning.networks import Actor
 from rairl_ray.learning.standardizer import Standardizer
+from rairl_ray.spaces import Spaces
 
 # Arrays, since NumPy would convert a Python number at every call.
 _ZERO, _LOWEST, _HIGHEST = (np.array(x, np.float32) for x in (0, MIN_LOG_STD, MAX_LOG_STD))

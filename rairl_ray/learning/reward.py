@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rairl_ray.envs.spaces import Spaces
 from rairl_ray.learning.discriminator import row_rewards, with_termination
 from rairl_ray.learning.hyperparameters import Hyperparameters
 from rairl_ray.learning.reward_models import REWARD_MODELS, RewardModel
 from rairl_ray.learning.standardizer import Standardizer
 from rairl_ray.learning.transitions import Transitions
 from rairl_ray.settings import Settings
+from rairl_ray.spaces import Spaces
 
 # As near to the edge of the action box as float32 keeps atanh finite.
 _EDGE = 1 - 1e-6

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rairl_ray.envs.spaces import Spaces
 from rairl_ray.learning.distributions import Actions, Categorical, Distribution, Gaussian
 from rairl_ray.learning.hyperparameters import Hyperparameters
 from rairl_ray.learning.mlp import Mlp
 from rairl_ray.learning.networks import Actor, action_value_sizes
 from rairl_ray.learning.transitions import Transitions
 from rairl_ray.settings import Settings
+from rairl_ray.spaces import Spaces
 
 # A lone number under Adam moves far more slowly than a network's output; this evens it out.
 _ABSORBING_GAIN = 10.0

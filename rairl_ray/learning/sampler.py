@@ -7,9 +7,9 @@ import gymnasium as gym
 import numpy as np
 
 from rairl_ray.envs.episode import Episode
-from rairl_ray.envs.spaces import Spaces
 from rairl_ray.learning.policy import PackPolicy
 from rairl_ray.learning.streams import Stream, generator
+from rairl_ray.spaces import Spaces
 
 
 class Rollout(NamedTuple):

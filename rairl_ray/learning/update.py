@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rairl_ray.envs.spaces import Spaces
 from rairl_ray.learning.adam import Optimized
 from rairl_ray.learning.discriminator import (
     discriminator_loss,
@@ -21,6 +20,7 @@ from rairl_ray.learning.networks import Actor, TwinCritics
 from rairl_ray.learning.reward_models import REWARD_MODELS
 from rairl_ray.learning.transitions import Transitions, join_steps
 from rairl_ray.settings import Settings
+from rairl_ray.spaces import Spaces
 
 _ABSORBING_AVERAGE_RATE = 0.01
 _LEAST_REWARD_RATE = 0.03

@@ -17,6 +17,7 @@ from rairl_ray.envs.make import choose_env, make_env
 from rairl_ray.errors import InputError
 from rairl_ray.experiments.experiment import make_experiment
 from rairl_ray.experiments.launch import Launch, launch
+from rairl_ray.files import plain
 from rairl_ray.learning.evaluation import score
 from rairl_ray.learning.fast_path import use_threads
 from rairl_ray.learning.pack import Pack
@@ -26,9 +27,9 @@ from rairl_ray.learning.streams import Stream
 from rairl_ray.reward_check.agreement import returns_of_mixed_quality
 from rairl_ray.reward_check.figures import returns_figure, reward_map
 from rairl_ray.settings import METHODS
-from rairl_ray.storage.files import plain, read_json
 from rairl_ray.storage.models import load_policy, load_reward
 from rairl_ray.storage.run_folder import RunFolder, find_model_folder, read_task
+from rairl_ray.storage.upgrades import read_upgraded
 
 _EPISODES = 20
 _WEAKER_MOTORS = {"motor_scale": 0.7}
@@ -100,7 +101,7 @@ def _clone(source: Path, policy: PackPolicy) -> dict[str, PackPolicy]:
     """The run's cloning baseline, made again. An export has no demonstrations to make it from."""
     if not (source / "state.json").exists():
         return {}
-    state = read_json(source / "state.json")
+    state = read_upgraded(source / "state.json")
     demos = Demonstrations.read(source / state["inputs"]["demos"])
     method = METHODS["BC"]
     given = {key: value for key, value in state["config"].items() if key in method.keys}

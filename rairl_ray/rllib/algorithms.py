@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 from ray import tune
 
 from rairl_ray.envs.make import env_name
+from rairl_ray.files import plain
 from rairl_ray.learning.evaluation import Row
 from rairl_ray.learning.reusable_reward import ReusableReward, reusable_rewards
 from rairl_ray.rllib.checkpointing import CheckpointedAlgorithm
 from rairl_ray.rllib.config import PackConfig
 from rairl_ray.settings import METHODS, RAIRL_REWARD_MODELS
-from rairl_ray.storage.files import plain
 from rairl_ray.storage.models import load_reward
 from rairl_ray.storage.reward_task import read_reward_info
 

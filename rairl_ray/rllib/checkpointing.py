@@ -8,17 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from rairl_ray.demos.reading import Reading
 from rairl_ray.envs.make import env_name, trusted_env
 from rairl_ray.errors import InputError
 from rairl_ray.learning.pack import Pack
 from rairl_ray.learning.reusable_reward import ReusableReward
 from rairl_ray.rllib.pack_algorithm import PackAlgorithm
 from rairl_ray.rllib.runner import OpenEpisodes
-from rairl_ray.settings import Reading
 from rairl_ray.storage.checkpoint import Checkpoint
-from rairl_ray.storage.files import read_json
 from rairl_ray.storage.models import write_policy, write_reward
 from rairl_ray.storage.run_folder import find_model_folder
+from rairl_ray.storage.upgrades import read_upgraded
 
 _DEMOS_FILE = "demos.safetensors"
 
@@ -117,7 +117,7 @@ class CheckpointedAlgorithm(PackAlgorithm):
     def from_checkpoint(cls, path: Any, *args: Any, env: Any = None, **kwargs: Any) -> Self:
         """Rebuild one run without unpickling anything. Give `env` if it came from a factory."""
         folder = find_model_folder(getattr(path, "path", path))
-        info = read_json(folder / "state.json")
+        info = read_upgraded(folder / "state.json")
         config = cls.get_default_config()
         if info["algo"] != config.method.name:
             raise InputError(

@@ -12,7 +12,8 @@ from ray.rllib.core import ALL_MODULES, DEFAULT_MODULE_ID
 from ray.rllib.utils import metrics as keys
 
 from rairl_ray.demos.load import demos_for
-from rairl_ray.envs.make import EnvFacts, env_name
+from rairl_ray.envs.facts import EnvFacts
+from rairl_ray.envs.make import env_name
 from rairl_ray.errors import DivergedError
 from rairl_ray.imports import add_import_paths
 from rairl_ray.learning.evaluation import Evaluator, Row
@@ -54,7 +55,7 @@ class PackAlgorithm(Algorithm):
         player = Player(make_env, [member.seed for member in own.member_settings(discrete=True)])
         discrete, facts = player.spaces.discrete, EnvFacts.of(player.env)
         reading = own.member_settings(discrete)[0]
-        self.demos = demos_for(reading, facts) if own.method.imitates else None
+        self.demos = demos_for(reading.demos, facts, reading) if own.method.imitates else None
         members = own.member_settings(discrete, self.demos.transitions if self.demos else 0)
         self.settings = members[0]
         self.pack = Pack(members, player.spaces, self.demos)

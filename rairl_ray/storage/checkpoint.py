@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rairl_ray.storage.files import PathLike, read_arrays, read_json, write_arrays, write_json
+from rairl_ray.files import PathLike, read_arrays, write_arrays, write_json
 from rairl_ray.storage.run_folder import find_model_folder
-from rairl_ray.storage.upgrades import upgrade_state
+from rairl_ray.storage.upgrades import read_upgraded, upgrade_state
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Checkpoint:
     @classmethod
     def read(cls, path: PathLike) -> "Checkpoint":
         folder = find_model_folder(path)
-        info = read_json(folder / "state.json")
+        info = read_upgraded(folder / "state.json")
         return cls(info, upgrade_state(read_arrays(folder / "state.safetensors")))
 
     def write(self, folder: Path) -> None:

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from rairl_ray.errors import InputError
+from rairl_ray.files import PathLike, atomically, read_json, write_json
 from rairl_ray.learning.distributions import Gaussian
 from rairl_ray.learning.policy import PackPolicy
-from rairl_ray.storage.files import PathLike, atomically, read_json, write_json
 from rairl_ray.storage.models import load_policy
 from rairl_ray.storage.run_folder import find_model_folder
 

@@ -7,7 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rairl_ray.envs.spaces import Spaces
+from rairl_ray.files import (
+    PathLike,
+    read_arrays,
+    read_json,
+    reading,
+    write_arrays,
+    write_json,
+)
 from rairl_ray.learning.mlp import Mlp
 from rairl_ray.learning.networks import Actor
 from rairl_ray.learning.policy import PackPolicy, Policy
@@ -17,14 +24,7 @@ from rairl_ray.learning.reward import DiscriminatorReward, Reward
 from rairl_ray.learning.reward_models import REWARD_MODELS
 from rairl_ray.learning.standardizer import Standardizer
 from rairl_ray.settings import Settings
-from rairl_ray.storage.files import (
-    PathLike,
-    read_arrays,
-    read_json,
-    reading,
-    write_arrays,
-    write_json,
-)
+from rairl_ray.spaces import Spaces
 from rairl_ray.storage.reward_task import read_reward_info
 from rairl_ray.storage.run_folder import find_model_folder
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from rairl_ray.errors import InputError
+from rairl_ray.files import PathLike, read_json, reading
 from rairl_ray.settings import REWARD_TASK_KEYS
-from rairl_ray.storage.files import PathLike, read_json, reading
 from rairl_ray.storage.run_folder import find_model_folder
 
 

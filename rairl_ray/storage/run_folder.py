@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rairl_ray.errors import InputError
-from rairl_ray.storage.files import (
+from rairl_ray.files import (
     PathLike,
     atomically,
     discard,
@@ -16,6 +16,7 @@ from rairl_ray.storage.files import (
     strict_json,
     write_json,
 )
+from rairl_ray.storage.upgrades import read_upgraded
 
 _RUN, _ROWS, _CHECKPOINT = "run.json", "results.jsonl", "checkpoint_"
 
@@ -28,7 +29,7 @@ class RunFolder:
         return (self.path / _RUN).exists()
 
     def info(self) -> dict[str, Any]:
-        return read_json(self.path / _RUN)
+        return read_upgraded(self.path / _RUN)
 
     def update_info(self, **changes: Any) -> None:
         write_json(self.path / _RUN, (self.info() if self.exists() else {}) | changes)

@@ -1,6 +1,9 @@
 """Bringing files of an earlier format version up to date as they are read."""
 
+from pathlib import Path
 from typing import Any
+
+from rairl_ray.files import read_versioned
 
 _ADVERSARIAL = ("RAIRL", "AIRL", "GAIL")
 # What each version, and all before it, did without having a setting for it.
@@ -14,7 +17,9 @@ _IMPLIED: list[tuple[int, tuple[str, ...], dict[str, Any]]] = [
 ]
 
 
-def upgrade(data: dict[str, Any], version: int) -> dict[str, Any]:
+def read_upgraded(path: Path) -> dict[str, Any]:
+    """A file that holds a run's config."""
+    data, version = read_versioned(path)
     for last_version, algorithms, settings in _IMPLIED:
         if version <= last_version and "config" in data and data["algo"] in algorithms:
             data = data | {"config": settings | data["config"]}

@@ -12,7 +12,7 @@ from rairl_ray.demos.readers.pickled import decode_pickle
 from rairl_ray.demos.recording import Budget, Recording
 from rairl_ray.demos.roles import ColumnMap
 from rairl_ray.errors import InputError
-from rairl_ray.storage.files import check_version
+from rairl_ray.files import check_version
 
 
 def read_npz(path: Path, chosen: ColumnMap) -> Recording:

@@ -15,7 +15,6 @@ import safetensors.numpy
 
 from rairl_ray.errors import InputError, describe
 from rairl_ray.imports import importable_name
-from rairl_ray.storage.upgrades import upgrade
 
 FORMAT_VERSION = 4
 PathLike = str | os.PathLike[str]
@@ -75,10 +74,14 @@ def write_json(path: Path, data: Mapping[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    return read_versioned(path)[0]
+
+
+def read_versioned(path: Path) -> tuple[dict[str, Any], int]:
     with reading(path):
         data: dict[str, Any] = json.loads(path.read_bytes())
         check_version(version := data.pop("format_version"), path)
-        return upgrade(data, version)
+        return data, version
 
 
 def check_version(version: int, path: PathLike) -> None:

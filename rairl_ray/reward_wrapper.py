@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rairl_ray.envs.spaces import Spaces
+from rairl_ray.spaces import Spaces
 from rairl_ray.storage.models import load_reward
 
 
