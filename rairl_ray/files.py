@@ -15,6 +15,7 @@ import safetensors.numpy
 
 from rairl_ray.errors import InputError, describe
 from rairl_ray.imports import importable_name
+from rairl_ray.redaction import redacted
 
 FORMAT_VERSION = 4
 PathLike = str | os.PathLike[str]
@@ -68,7 +69,8 @@ def strict_json(row: Mapping[str, Any]) -> str:
 
 
 def write_json(path: Path, data: Mapping[str, Any]) -> None:
-    text = json.dumps(plain({"format_version": FORMAT_VERSION, **data}), indent=1)
+    """Every stored JSON file goes through here, and so none holds a secret."""
+    text = json.dumps(redacted(plain({"format_version": FORMAT_VERSION, **data})), indent=1)
     with atomically(path) as temporary:
         temporary.write_text(text + "\n", encoding="utf-8")
 

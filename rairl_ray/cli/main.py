@@ -12,6 +12,7 @@ from types import ModuleType
 from rairl_ray.cli import analyze, demos, evaluate, export, reproduce, reward, sweep, train
 from rairl_ray.errors import RairlError
 from rairl_ray.imports import add_import_paths
+from rairl_ray.redaction import redacted_text
 
 
 def rairl(argv: Sequence[str] | None = None) -> int:
@@ -45,7 +46,7 @@ def _main(program: str, modules: Sequence[ModuleType], argv: Sequence[str] | Non
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (RairlError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {redacted_text(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

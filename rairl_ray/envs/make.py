@@ -12,6 +12,7 @@ import gymnasium as gym
 from rairl_ray.envs.body import change_body, take_body_changes
 from rairl_ray.errors import InputError, describe
 from rairl_ray.imports import import_object, importable_name
+from rairl_ray.redaction import left_out, redacted_text, remember_secrets
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ def make_env(env: EnvLike, env_config: Mapping[str, Any] | None = None) -> gym.E
     """`env` is a Gymnasium id, `module:id`, `module:Class`, a class or a factory."""
     _route_mujoco_warnings()
     config = dict(env_config or {})
+    _check_secrets(config)
     try:
         target = import_object(env) if isinstance(env, str) and names_object(env) else env
         if isinstance(target, str):
@@ -34,7 +36,8 @@ def make_env(env: EnvLike, env_config: Mapping[str, Any] | None = None) -> gym.E
         else:
             made = target(config) if _takes_config(target, config) else target(**config)
     except Exception as error:
-        raise InputError(f"Cannot make environment '{env_name(env)}'. {describe(error)}") from error
+        cause = redacted_text(describe(error))
+        raise InputError(f"Cannot make environment '{env_name(env)}'. {cause}") from error
     if not isinstance(made, gym.Env):
         raise InputError(f"'{env_name(env)}' gave a {type(made).__name__}, not a gymnasium.Env.")
     return made
@@ -74,6 +77,16 @@ def names_object(name: str) -> bool:
         return False
     module, colon, attribute = name.partition(":")
     return hasattr(import_object(module), attribute) if colon else name not in gym.registry
+
+
+def _check_secrets(config: dict[str, Any]) -> None:
+    if paths := list(left_out(config)):
+        example = "".join(f"{{{key}: " for key in paths[0]) + "..." + "}" * len(paths[0])
+        raise InputError(
+            f"Secrets are not stored, so env_config lacks {', '.join(map('.'.join, paths))}. "
+            f"Give each again, as in --config '{{env_config: {example}}}'."
+        )
+    remember_secrets(config)
 
 
 def _takes_config(target: Callable[..., Any], config: dict[str, Any]) -> bool:
