@@ -9,6 +9,15 @@ from rairl_ray.cli.flags import add_command
 from rairl_ray.errors import InputError, RairlError, describe
 
 _MUJOCO = ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Ant-v5")
+_MEASURES = (
+    "cpu_seconds",
+    "eval_return",
+    "score",
+    "clone_score",
+    "success_rate",
+    "clone_success_rate",
+    "held_out_error",
+)
 
 
 def add_commands(commands: Any) -> None:
@@ -34,17 +43,13 @@ def _results(args: argparse.Namespace) -> None:
     if args.csv:
         write_csv(table, sys.stdout)
         return
-    columns = [
-        "run_id",
-        "status",
-        "env_steps",
-        "cpu_seconds",
-        "eval_return",
-        "score",
-        "clone_score",
-    ]
-    last = table.drop_duplicates("run_id", keep="last")[columns]
-    print(last.to_string(index=False, na_rep="-", float_format="{:.2f}".format))
+    last = table.drop_duplicates("run_id", keep="last")
+    measured = [key for key in _MEASURES if key in last and last[key].notna().any()]
+    # A run without rows has no steps, which makes floats of the others'.
+    steps = last["env_steps"].map("{:.0f}".format, na_action="ignore")
+    last = last[["run_id", "status", "env_steps", *measured]].assign(env_steps=steps)
+    errors = {"held_out_error": "{:.3g}".format}
+    print(last.to_string(index=False, na_rep="-", float_format="{:.2f}".format, formatters=errors))
 
 
 def _report(args: argparse.Namespace) -> None:
@@ -57,8 +62,8 @@ def _report(args: argparse.Namespace) -> None:
 def _dashboard(args: argparse.Namespace) -> None:
     import wandb
 
-    from rairl_ray.experiments.dashboard import build_workspaces
-    from rairl_ray.experiments.wandb_logging import has_api_key
+    from rairl_ray.experiments.dashboard import build_workspaces, save_workspace
+    from rairl_ray.experiments.wandb_logging import connect
     from rairl_ray.storage.run_folder import find_runs
 
     found = sorted({run.info()["env"] for run in find_runs(args.folder)}) if args.folder else []
@@ -69,11 +74,16 @@ def _dashboard(args: argparse.Namespace) -> None:
             for section in workspace.sections:
                 print(f"  {section.name}: {', '.join(panel.title for panel in section.panels)}")
         return
-    if not has_api_key():
-        raise InputError("Saving a dashboard needs a key: set WANDB_API_KEY, or run 'wandb login'.")
     try:
+        wandb.Settings(project=args.project)
+        if connect() != "online":
+            raise InputError(
+                "It needs a key from WANDB_API_KEY or 'wandb login', and W&B's mode to be online."
+            )
         entity = args.entity or str(wandb.Api(timeout=20).default_entity)
         for workspace in build_workspaces(entity, args.project, envs):
-            print(f"{workspace.name}: {workspace.save().url}")
+            print(f"{workspace.name}: {save_workspace(workspace)}")
     except Exception as error:
-        raise RairlError(f"W&B did not take the dashboard. {describe(error)}") from error
+        raise RairlError(f"Cannot save the dashboard. {describe(error)}") from error
+    finally:
+        wandb.teardown()

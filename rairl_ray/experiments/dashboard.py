@@ -1,5 +1,6 @@
 """The W&B workspace, as code."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,8 @@ import wandb_workspaces.workspaces as ws
 
 _SECTIONS = {
     "Score": ("score", "clone_score", "eval_return"),
+    "Success": ("success_rate", "clone_success_rate"),
+    "Without a simulator": ("held_out_error",),
     "Divergence to the expert": ("divergence_q1", "divergence_q1_5", "divergence_q2"),
     "Discriminator health": (
         "discriminator_loss",
@@ -42,3 +45,17 @@ def build_workspaces(entity: str, project: str, envs: Sequence[str]) -> list[Any
         )
         for env in envs
     ]
+
+
+def save_workspace(workspace: Any) -> str:
+    """Save it in place of the view that it was saved as before, and return its address."""
+    # The library draws a random address for each new view, and has no public way to list them.
+    digest = hashlib.sha256(workspace.name.encode()).hexdigest()[:11]
+    workspace._internal_name = f"nw-{digest}-v"
+    try:
+        view = ws.Workspace.from_url(workspace.url)
+    except ValueError:
+        view = workspace
+    view.settings, view.runset_settings = workspace.settings, workspace.runset_settings
+    view.sections = workspace.sections
+    return str(view.save().url)

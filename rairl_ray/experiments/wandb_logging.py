@@ -4,35 +4,49 @@ The rows on disk are the truth. An online run goes on from the last step that th
 offline run is written afresh, so no crash leaves a gap or a step twice.
 """
 
+import json
 import logging
-import netrc
 import os
 import queue
 import shutil
 import threading
 from typing import Any
-from urllib.parse import urlparse
 
-from rairl_ray.errors import describe
+from rairl_ray.errors import RairlError, describe
 from rairl_ray.experiments.experiment import Wandb
 from rairl_ray.experiments.folder import ExperimentFolder
+from rairl_ray.redaction import redacted
 from rairl_ray.storage.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
-_INIT_SECONDS, _FINISH_SECONDS = 15, 60
+_INIT_SECONDS, _FINISH_SECONDS, _PAUSE_SECONDS = 15, 60, 30
 _ENDED = ("finished", "stopped", "failed")
+
+
+def connect() -> str:
+    """Start W&B's client. It is "online" if it has a key, and was not turned offline or off."""
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    mode = wandb.setup(wandb.Settings(show_info=False)).settings.mode
+    if mode == "disabled":
+        return mode
+    online = mode not in ("offline", "dryrun") and wandb.login(prompt=False, verify=False)
+    return "online" if online else "offline"
 
 
 class WandbLogger:
     def __init__(self, folder: ExperimentFolder, options: Wandb) -> None:
         self._folder, self._options = folder, options
-        self.mode = os.environ.get("WANDB_MODE") or "online"
-        if self.mode == "online" and not has_api_key():
-            self.mode = "offline"
+        # Unknown until there is something to log.
+        self.mode = ""
+        self._connected = self._gave_up = False
         self._open: dict[str, tuple[Any, int]] = {}
-        self._closed: set[str] = set()
-        self._closing = False
+        self._done: set[str] = set()
+        # After a failure W&B's service holds on to the run's id, until it is started again.
+        self._held: set[str] = set()
+        self._closing = threading.Event()
         self._queue: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
@@ -42,100 +56,117 @@ class WandbLogger:
         self._queue.put(run_id)
 
     def close(self) -> None:
-        self._closing = True
+        self._closing.set()
         self._queue.put(None)
         # Give up only when nothing moves.
-        closed = -1
-        while self._thread.is_alive() and closed < len(self._closed):
-            closed = len(self._closed)
-            self._thread.join(_FINISH_SECONDS)
+        done = -1
+        while self._thread.is_alive() and done < len(self._done):
+            done = len(self._done)
+            self._thread.join(3 * _FINISH_SECONDS)
         if self._thread.is_alive():
-            logger.warning("W&B does not answer. Upload the rest later with 'wandb sync'.")
+            logger.warning("W&B does not answer. Run the command again to log the rest.")
 
     def _serve(self) -> None:
-        while (run_id := self._queue.get()) and not self._closing:
-            self._guarded(run_id, last=False)
+        self._follow()
+        # Open runs go first, since only then can the service start again.
         for run_id in [*self._open, *(run.path.name for run in self._folder.runs())]:
-            self._guarded(run_id, last=True)
-        if self._closed and self.mode != "disabled":
-            import wandb
+            try:
+                self._finish(run_id)
+            except Exception as error:
+                logger.warning("Cannot log %s to W&B. %s", run_id, describe(error))
+            self._open.pop(run_id, None)
+            self._done.add(run_id)
+        if self.mode:
+            self._disconnect()
 
-            wandb.teardown()
+    def _follow(self) -> None:
+        """While training goes on, a failure costs nothing: the rows wait on disk."""
+        warned = False
+        while (run_id := self._queue.get()) and not self._closing.is_set():
+            try:
+                self._log(run_id, last=False)
+            except Exception as error:
+                if not warned:
+                    logger.warning("Logging to W&B failed, and is tried again. %s", describe(error))
+                warned = True
+                self._open.pop(run_id, None)
+                self._held.add(run_id)
+                self._closing.wait(_PAUSE_SECONDS)
 
-    def _guarded(self, run_id: str, last: bool) -> None:
-        if self.mode == "disabled" or run_id in self._closed:
-            return
+    def _finish(self, run_id: str) -> None:
         try:
-            self._log(run_id, last)
+            self._log(run_id, last=True)
         except Exception as error:
-            self._closed.add(run_id)
-            logger.warning("Cannot log %s to W&B. %s", run_id, describe(error))
+            if self.mode == "offline" or isinstance(error, RairlError):
+                raise
+            logger.warning("Logging to W&B failed, so the rest goes offline. %s", describe(error))
+            self.mode, self._gave_up = "offline", True
+            self._disconnect()
+            self._log(run_id, last=True)
+
+    def _disconnect(self) -> None:
+        import wandb
+
+        self._connected = False
+        self._open.clear()
+        self._held.clear()
+        wandb.teardown()
 
     def _log(self, run_id: str, last: bool) -> None:
+        if self._held and not self._open:
+            self._disconnect()
+        if self.mode == "disabled" or run_id in self._done or run_id in self._held:
+            return
         folder = self._folder.run(run_id)
         # The status is read first: once it has ended, the rows are complete.
         info, rows = folder.info(), folder.rows()
-        ending = last or info["status"] in ("finished", "failed")
         marker = folder.path / "wandb" / f"complete-{rows[-1]['env_steps'] if rows else ''}"
-        if run_id not in self._open and (not rows or marker.exists()):
-            return
-        opened = self._open.get(run_id) or self._start(folder, info)
-        if opened is None:
-            return
-        run, next_step = opened
+        if run_id not in self._open:
+            if not rows or marker.exists():
+                return
+            if not (self._connected or self._gave_up):
+                self.mode, self._connected = connect(), True
+            if self.mode == "disabled":
+                return
+            self._open[run_id] = self._start(folder, info)
+        run, next_step = self._open[run_id]
         for row in rows:
             if row["env_steps"] >= next_step:
                 known = {key: value for key, value in row.items() if value is not None}
                 run.log(known, step=row["env_steps"], commit=True)
                 next_step = row["env_steps"] + 1
         self._open[run_id] = run, next_step
-        if ending:
-            run.summary.update({"status": info["status"], "cause": info.get("cause")})
+        if last or info["status"] in ("finished", "failed"):
+            # Not the cause of a failure: an error's text can quote anything.
+            run.summary["status"] = info["status"]
             if info["status"] in _ENDED:
                 _log_models(run, folder)
             run.finish(exit_code=int(info["status"] == "failed"))
-            if info["status"] in _ENDED:
+            # What was meant to go online does so when the command runs again.
+            if info["status"] in _ENDED and not self._gave_up:
                 marker.touch()
             del self._open[run_id]
-            self._closed.add(run_id)
+            self._done.add(run_id)
 
-    def _start(self, folder: RunFolder, info: dict[str, Any]) -> tuple[Any, int] | None:
-        """None while W&B is out and other runs are still online: the rows can wait on disk."""
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    def _start(self, folder: RunFolder, info: dict[str, Any]) -> tuple[Any, int]:
+        """The W&B run, and the first step that it lacks."""
         import wandb
 
-        for stale in folder.path.glob("wandb/offline-run-*"):
-            shutil.rmtree(stale)
-        try:
-            run = self._init(wandb, folder, info)
-        except wandb.Error as error:
-            if self.mode == "offline":
-                raise
-            if self._open:
-                return None
-            logger.warning("W&B is not reachable, so logging goes on offline. %s", describe(error))
-            self.mode = "offline"
-            # W&B's service still holds the run's id from the failed start.
-            wandb.teardown()
-            run = self._init(wandb, folder, info)
-        run.define_metric("env_steps")
-        run.define_metric("*", step_metric="env_steps")
-        return run, run.step
-
-    def _init(self, wandb: Any, folder: RunFolder, info: dict[str, Any]) -> Any:
+        stale = list(folder.path.glob("wandb/offline-run-*"))
         manifest = self._folder.manifest()
         prefix = f"{self._options.name}_" if self._options.name else ""
         alone = prefix and sum(map(len, manifest["packs"])) == 1
-        return wandb.init(
+        config = {key: info[key] for key in ("algo", "env", "env_config")} | info["config"]
+        run = wandb.init(
             project=self._options.project,
             entity=self._options.entity,
             id=manifest["id"] + info["run_id"].rsplit("_", 1)[1],
             name=self._options.name if alone else prefix + info["run_id"],
             group=self._folder.path.name,
             job_type=info["algo"],
-            config={key: info[key] for key in ("algo", "env", "env_config")} | info["config"],
+            config=redacted(config),
             dir=folder.path,
-            mode=self.mode,
+            mode="online" if self.mode == "online" else "offline",
             resume="allow" if self.mode == "online" else None,
             reinit="create_new",
             # The driver's console, machine and packages say nothing about a member.
@@ -143,6 +174,10 @@ class WandbLogger:
                 silent=True,
                 console="off",
                 init_timeout=_INIT_SECONDS,
+                finish_timeout=_FINISH_SECONDS,
+                finish_timeout_raises=True,
+                host="",
+                program="rairl",
                 disable_git=True,
                 save_code=False,
                 symlink=False,
@@ -151,15 +186,12 @@ class WandbLogger:
                 x_save_requirements=False,
             ),
         )
-
-
-def has_api_key() -> bool:
-    host = urlparse(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
-    try:
-        stored = netrc.netrc(os.environ.get("NETRC")).hosts.get(host)
-    except (OSError, netrc.NetrcParseError):
-        stored = None
-    return bool(os.environ.get("WANDB_API_KEY") or stored)
+        for path in stale:
+            shutil.rmtree(path)
+        run.define_metric("env_steps")
+        run.define_metric("*", step_metric="env_steps")
+        # Not `run.step`, which for a resumed run is 0 until its first `log`.
+        return run, run.summary.get("_step", -1) + 1
 
 
 def _log_models(run: Any, folder: RunFolder) -> None:
@@ -170,5 +202,10 @@ def _log_models(run: Any, folder: RunFolder) -> None:
             if files := sorted(checkpoint.glob(f"{kind}.*")):
                 artifact = wandb.Artifact(f"{kind}-{run.id}", type=kind)
                 for file in files:
+                    if file.suffix == ".json":
+                        # It names the task, which older releases stored with its secrets.
+                        described = redacted(json.loads(file.read_bytes()))
+                        file = folder.path / "wandb" / file.name
+                        file.write_text(json.dumps(described), encoding="utf-8")
                     artifact.add_file(str(file), policy="immutable", skip_cache=True)
                 run.log_artifact(artifact)
