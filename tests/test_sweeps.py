@@ -1,14 +1,22 @@
+import argparse
 import re
+import shutil
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import wandb_files
-from helpers import ROOT, Trainer, call, command, saved_state, write_config
+import yaml
+from helpers import ROOT, Trainer, assert_same_arrays, call, command, saved_state, write_config
 
 from rairl_ray import RAIRL, load_policy, load_results
+from rairl_ray.cli.train import add_experiment_flags, experiments_from
 from rairl_ray.experiments.experiment import read_experiments
+from rairl_ray.experiments.nodes import most_resources
 from rairl_ray.experiments.packing import make_packs
+from rairl_ray.experiments.stopping import parse_stop, reached, unmeasured
 from rairl_ray.experiments.sweep import Sweep
+from rairl_ray.experiments.variants import expand
 from rairl_ray.storage.run_folder import find_runs
 
 
@@ -49,6 +57,42 @@ def test_members_are_ordinary_runs_and_one_that_diverges_fails_alone(tmp_path, l
     before = load_results(tmp_path)
     command("rairl", *arguments, expect=1)
     assert load_results(tmp_path).equals(before)
+
+
+class Unrewarding(gym.RewardWrapper):
+    def __init__(self):
+        super().__init__(gym.make("Pendulum-v1"))
+
+    def reward(self, reward):
+        return np.nan
+
+
+def test_nan_returns_fail_a_run_but_do_not_change_its_training(tmp_path, capsys, local_ray):
+    envs = grid("Pendulum-v1", "test_sweeps:Unrewarding")
+    config = write_config(tmp_path, env=envs, demos="Pendulum-v1")
+    assert "Its return is nan" in call(capsys, "sweep", config, expect=1).err
+    sound, broken = find_runs(tmp_path)
+    assert [run.info()["status"] for run in (sound, broken)] == ["finished", "failed"]
+    weights = [
+        {key: array for key, array in saved_state(run.path).items() if "weights" in key}
+        for run in (sound, broken)
+    ]
+    assert weights[0]
+    assert_same_arrays(*weights)
+
+
+def test_a_member_without_checkpoints_costs_the_others_nothing(tmp_path, capsys, local_ray):
+    config = write_config(tmp_path, seed=grid(0, 1))
+    command("rllib", "train", config, "--ray-num-cpus", 1)
+    healthy, bereft = find_runs(tmp_path)
+    rows, written = healthy.rows(), healthy.checkpoint_path(200).stat().st_mtime_ns
+    for checkpoint in bereft.checkpoints().values():
+        shutil.rmtree(checkpoint)
+    call(capsys, "train", config, "--resume", "--stop", "{env_steps: 300}")
+    assert healthy.rows()[:-1] == rows
+    assert healthy.checkpoint_path(200).stat().st_mtime_ns == written
+    for run in (healthy, bereft):
+        assert [row["env_steps"] for row in run.rows()] == [0, 100, 200, 300]
 
 
 def test_an_adaptive_search_with_a_scheduler(tmp_path):
@@ -132,3 +176,60 @@ def test_every_preset_passes_a_dry_run(path, capsys, tmp_path):
     assert not list(tmp_path.iterdir())
     if path.name == "sweep.yaml":
         assert "108 runs" in output
+
+
+def configs(path, *flags):
+    add_experiment_flags(parser := argparse.ArgumentParser())
+    return list(expand(experiments_from(path, parser.parse_args(flags))[0]))
+
+
+def test_flags_and_variants_change_only_the_keys_that_they_name(tmp_path):
+    variants = [
+        {},
+        {"config": {"env_config": {"a": 5, "deep": {"y": 6}}}},
+        {"config": {"env_config": grid({"b": 7}, {"c": 8})}},
+        {"env": "Other-v0", "config": {"env_config": {"other": 9}}},
+    ]
+    own = {"env_config": {"a": 0, "b": 2, "deep": {"x": 3}}, "demo_columns": {"actions": "u"}}
+    path = write_config(tmp_path, top={"variants": variants}, **own)
+    found = configs(path, "--config", "{env_config: {a: 1}, demo_columns: {rewards: r}}")
+    assert [config["env_config"] for config in found] == [
+        {"a": 1, "b": 2, "deep": {"x": 3}},
+        {"a": 1, "b": 2, "deep": {"x": 3, "y": 6}},
+        {"a": 1, "b": 7, "deep": {"x": 3}},
+        {"a": 1, "b": 2, "c": 8, "deep": {"x": 3}},
+        {"a": 1, "other": 9},
+    ]
+    assert found[0]["demo_columns"] == {"actions": "u", "rewards": "r"}
+
+
+def test_a_search_is_replaced_as_a_whole(tmp_path):
+    path = write_config(tmp_path, env_config={"g": {"uniform": [1, 2]}})
+    found = configs(path, "--config", "{env_config: {g: {grid_search: [3, 4]}}}")
+    assert [config["env_config"] for config in found] == [{"g": 3}, {"g": 4}]
+
+
+def test_packs_are_made_for_the_size_that_a_cluster_can_grow_to(tmp_path):
+    cluster = yaml.safe_load((ROOT / "cluster" / "gcp.yaml").read_text())
+    assert most_resources(cluster) == {"CPU": 16 * 16}
+    assert most_resources(cluster | {"max_workers": 3}) == {"CPU": 3 * 16}
+
+
+def test_a_cluster_with_few_workers_now_gets_a_trial_for_each_later_core(
+    tmp_path, capsys, local_ray, monkeypatch
+):
+    kinds = {"head": {}, "worker": {"max_workers": 3, "resources": {"CPU": 4}}}
+    cluster = {"head_node_type": "head", "available_node_types": kinds}
+    (tmp_path / "ray_bootstrap_config.yaml").write_text(yaml.safe_dump(cluster))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    config = write_config(tmp_path, seed=grid(*range(24)))
+    assert "24 runs in 12 trials" in call(capsys, "sweep", config, "--dry-run").out
+
+
+def test_a_stop_on_success():
+    stop = parse_stop({"success_rate": 0.9})
+    assert [reached(stop, {"success_rate": rate}) for rate in (None, 0.8, 0.9)] == [0, 0, 1]
+    assert unmeasured(stop, "success_rate", {"success_rate": 0}) is None
+    assert "never stop" in unmeasured(stop, None, {"eval_return": 1})
+    assert unmeasured(stop | {"env_steps": 9}, None, {"eval_return": 1}) is None
+    assert "Cannot rank" in unmeasured({"env_steps": 9}, "success_rate", {"eval_return": 1})

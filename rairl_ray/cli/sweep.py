@@ -29,13 +29,16 @@ def add_commands(commands: Any) -> None:
 def _sweep(args: argparse.Namespace) -> None:
     with collector_paused():
         from rairl_ray.experiments.launch import Launch, launch
+    from rairl_ray.experiments.nodes import most_resources
     from rairl_ray.experiments.yaml_reader import read_yaml
 
     flags, cluster = launch_flags(args), Path(_CLUSTER_CONFIG).expanduser()
     path = Path(args.file or args.checkout / DEFAULT_SWEEP)
     if cluster.exists():
         path = _on_head(args.file or DEFAULT_SWEEP)
-        flags |= {"address": flags["address"] or "auto", "workers": _workers(read_yaml(cluster))}
+        described = read_yaml(cluster)
+        flags |= {"address": flags["address"] or "auto", "workers": _workers(described)}
+        flags |= {"most_resources": most_resources(described)}
     experiments = experiments_from(path, args)
     synced = Path(_SYNCED_CHECKOUT).expanduser().resolve()
     if cluster.exists() and any(one.storage.is_relative_to(synced) for one in experiments):

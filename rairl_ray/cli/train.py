@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rairl_ray.cli.flags import add_command, positive, refuse, whole
 from rairl_ray.errors import InputError
 from rairl_ray.imports import collector_paused
+from rairl_ray.merging import merged
 
 if TYPE_CHECKING:
     from rairl_ray.experiments.experiment import Experiment
@@ -26,7 +27,7 @@ def add_commands(commands: Any) -> None:
 
 def add_experiment_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--algo", "--run", "-a", "-r", help="RAIRL (the default), RAC, AIRL, GAIL or BC")
+    add("--algo", "--run", "-a", "-r", help="such as RAIRL (the default), AIRL, GAIL or BC")
     add("--env", "-e", help="a Gymnasium id, module:id, module:Class or module:factory")
     add("--config", "-c", metavar="JSON", help="settings that replace the file's")
     add("--stop", "-s", metavar="JSON", help="""such as '{"env_steps": 50000}'""")
@@ -48,7 +49,7 @@ def add_experiment_flags(parser: argparse.ArgumentParser) -> None:
     add("--wandb-project", metavar="NAME")
     add("--wandb-run-name", metavar="NAME")
     add("--ray-address", metavar="ADDRESS", help="join this Ray instead of starting one")
-    add("--ray-num-cpus", type=positive, metavar="N")
+    add("--ray-num-cpus", type=positive, metavar="N", help="to start with, or a cluster's most")
     add("--ray-num-gpus", type=whole, metavar="N")
     add("-v", action="count", default=0, dest="verbosity", help="show Ray's logs (-vv: more)")
     refuse(parser, "Put the key in the WANDB_API_KEY environment variable.", "--wandb-key")
@@ -85,6 +86,7 @@ def launch_flags(args: argparse.Namespace) -> dict[str, Any]:
 
 def experiments_from(path: Path | None, args: argparse.Namespace) -> list["Experiment"]:
     from rairl_ray.experiments.experiment import Experiment, make_experiment, read_experiments
+    from rairl_ray.experiments.variants import overlaid
     from rairl_ray.experiments.yaml_reader import parse_flag
     from rairl_ray.options import parse
 
@@ -101,8 +103,8 @@ def experiments_from(path: Path | None, args: argparse.Namespace) -> list["Exper
         "num_samples": args.num_samples,
         "storage_path": storage if "://" in (storage or "://") else _from_here(storage),
         "scheduler": args.scheduler,
-        "scheduler_config": parse_flag("--scheduler-config", args.scheduler_config),
     }
+    scheduling = parse_flag("--scheduler-config", args.scheduler_config)
     checkpoints = {
         "checkpoint_frequency": args.checkpoint_freq,
         "num_to_keep": args.keep_checkpoints_num,
@@ -114,7 +116,8 @@ def experiments_from(path: Path | None, args: argparse.Namespace) -> list["Exper
             dict(one)
             | _given(changes)
             | {
-                "config": one.config | config,
+                "config": overlaid(one, config, changes["env"]),
+                "scheduler_config": _scheduler_config(one, args.scheduler, scheduling),
                 "variants": [_overridden(variant, config, changes) for variant in one.variants],
                 "checkpoint_config": dict(one.checkpoint_config) | _given(checkpoints),
                 "wandb": dict(one.wandb) | _given(wandb),
@@ -126,7 +129,12 @@ def experiments_from(path: Path | None, args: argparse.Namespace) -> list["Exper
 
 def _overridden(variant: dict[str, Any], config: dict[str, Any], flags: dict[str, Any]) -> Any:
     kept = {key: value for key, value in variant.items() if not flags.get(key)}
-    return kept | {"config": (variant.get("config") or {}) | config}
+    return kept | {"config": merged(variant.get("config") or {}, config)}
+
+
+def _scheduler_config(one: "Experiment", scheduler: str | None, given: dict[str, Any]) -> Any:
+    other = scheduler and scheduler.lower() != one.scheduler.lower()
+    return given if given and other else one.scheduler_config | given
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:

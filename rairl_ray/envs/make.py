@@ -5,6 +5,7 @@ import logging
 import re
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
@@ -20,8 +21,22 @@ EnvLike = str | Callable[..., gym.Env[Any, Any]]
 _CONFIG_PARAMETERS = ("config", "env_config", "cfg", "env_context")
 
 
+@dataclass(frozen=True)
+class PreparedEnv:
+    """`env`, for processes that must call `prepare` before they can make it."""
+
+    env: EnvLike
+    prepare: Callable[[], None]
+
+    def __call__(self, config: Mapping[str, Any]) -> gym.Env[Any, Any]:
+        self.prepare()
+        return make_env(self.env, config)
+
+
 def make_env(env: EnvLike, env_config: Mapping[str, Any] | None = None) -> gym.Env[Any, Any]:
     """`env` is a Gymnasium id, `module:id`, `module:Class`, a class or a factory."""
+    if isinstance(env, PreparedEnv):
+        return env(env_config or {})
     _route_mujoco_warnings()
     config = dict(env_config or {})
     _check_secrets(config)
@@ -36,14 +51,17 @@ def make_env(env: EnvLike, env_config: Mapping[str, Any] | None = None) -> gym.E
         else:
             made = target(config) if _takes_config(target, config) else target(**config)
     except Exception as error:
-        cause = redacted_text(describe(error))
-        raise InputError(f"Cannot make environment '{env_name(env)}'. {cause}") from error
+        why = redacted_text(describe(error))
+        # Ray logs an error with its cause, which may quote a secret.
+        cause = error if why == describe(error) else None
+        raise InputError(f"Cannot make environment '{env_name(env)}'. {why}") from cause
     if not isinstance(made, gym.Env):
         raise InputError(f"'{env_name(env)}' gave a {type(made).__name__}, not a gymnasium.Env.")
     return made
 
 
 def env_name(env: EnvLike) -> str:
+    env = env.env if isinstance(env, PreparedEnv) else env
     return env if isinstance(env, str) else importable_name(env)
 
 

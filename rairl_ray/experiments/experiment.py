@@ -1,5 +1,6 @@
 """Experiment files: RLlib's YAML format, or Python with a module-level `config` and `stop`."""
 
+import hashlib
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,11 +9,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from rairl_ray.errors import InputError, describe, did_you_mean
+from rairl_ray.experiments.own_code import definitions
 from rairl_ray.experiments.yaml_reader import read_yaml
 from rairl_ray.imports import add_import_paths
+from rairl_ray.merging import search_kind
 from rairl_ray.options import Count, Size, parse
 
 MAX_RUNS = 10_000
+_NOT_IN_FILES = {"name", "folder", "definitions"}
 _REFUSED = {
     "checkpoint_score_attribute": "Checkpoints are never ranked by the environment's reward.",
     "resources_per_trial": "Resources follow from 'num_env_runners' and 'num_gpus'.",
@@ -56,6 +60,8 @@ class Experiment(BaseModel):
     wandb: Wandb = Wandb()
     # RLlib's own settings, from a Python file.
     rllib: dict[str, Any] = {}
+    # A digest of the classes and functions that a Python file defines.
+    definitions: str | None = None
 
     @property
     def storage(self) -> Path:
@@ -68,9 +74,11 @@ def read_experiments(path: Path) -> list[Experiment]:
     if not path.is_file():
         raise InputError(f"The config {path} does not exist.")
     if path.suffix == ".py":
-        return [make_experiment(path.stem, folder, _run_python(path))]
+        experiment = make_experiment(path.stem, folder, _run_python(path))
+        experiment.definitions = hashlib.sha256(definitions(path).encode()).hexdigest()[:16]
+        return [experiment]
     entries = read_yaml(path)
-    if isinstance(entries, dict) and {"run", "env"} & set(entries):
+    if isinstance(entries, dict) and _is_unnamed(entries):
         entries = {path.stem: entries}
     if not isinstance(entries, dict) or not entries:
         raise InputError(f"{path} must hold 'NAME: {{run, env, stop, config}}'.")
@@ -81,7 +89,7 @@ def make_experiment(name: str, folder: Path, entry: Any) -> Experiment:
     if not isinstance(entry, dict):
         raise InputError(f"Experiment '{name}' must hold 'run', 'env', 'stop' and 'config'.")
     entry = {key: value for key, value in entry.items() if value is not None}
-    _check_keys(entry, set(Experiment.model_fields) - {"name", "folder"}, "An experiment")
+    _check_keys(entry, set(Experiment.model_fields) - _NOT_IN_FILES, "An experiment")
     for key, kind in (("checkpoint_config", Checkpoints), ("wandb", Wandb)):
         if isinstance(entry.get(key), dict):
             _check_keys(entry[key], set(kind.model_fields), f"'{key}'")
@@ -94,6 +102,12 @@ def make_experiment(name: str, folder: Path, entry: Any) -> Experiment:
     if experiment.restore:
         experiment.restore = folder / experiment.restore.expanduser()
     return experiment
+
+
+def _is_unnamed(entries: dict[str, Any]) -> bool:
+    """Whether `run` or `env` is a key of the file's only experiment, and not the name of one."""
+    values = [entries[key] for key in ("run", "env") if key in entries]
+    return any(not isinstance(value, dict) or search_kind(value) for value in values)
 
 
 def _check_keys(given: Mapping[str, Any], known: set[str], what: str) -> None:

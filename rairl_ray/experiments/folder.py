@@ -1,5 +1,6 @@
 """An experiment's folder: its manifest, the inputs that every node reads, and its runs."""
 
+import os
 import platform
 import re
 import shutil
@@ -16,17 +17,19 @@ import filelock
 
 from rairl_ray.errors import InputError
 from rairl_ray.experiments.experiment import Experiment
+from rairl_ray.experiments.own_code import Module, same_code
 from rairl_ray.experiments.planning import Run
 from rairl_ray.files import atomically, read_json, write_json
-from rairl_ray.storage.run_folder import RunFolder
+from rairl_ray.redaction import redacted_text
+from rairl_ray.storage.run_folder import MANIFEST, RunFolder, shared_checkpoints
 
-MANIFEST = "manifest.json"
+_RESERVED_BYTES = 2**18
 _PACKAGES = ("rairl-ray", "ray", "torch", "gymnasium", "mujoco", "numpy")
 
 
 class ExperimentFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.code = path, path / "inputs" / "code"
 
     def manifest(self) -> dict[str, Any]:
         return read_json(self.path / MANIFEST)
@@ -67,7 +70,7 @@ class ExperimentFolder:
                 config=_described(run.method.config_of(run.settings)),
                 identity=run.identity,
                 inputs=self._stage_inputs(run),
-                command=sys.argv,
+                command=[redacted_text(word) for word in sys.argv],
                 versions=versions,
                 status="pending",
                 **notes,
@@ -75,20 +78,50 @@ class ExperimentFolder:
         ids = [[run.run_id for run in pack] for pack in packs]
         self.update_manifest(packs=self.manifest()["packs"] + ids)
 
-    def stage_code(self, folders: Iterable[Path]) -> None:
-        """Copy the user's own modules that were imported from `folders`, for other nodes."""
-        for name, module in list(sys.modules.items()):
-            file = Path(getattr(module, "__file__", None) or "")
-            if "." in name or name in ("rairl_ray", "__main__") or file.suffix != ".py":
-                continue
-            source = file.parent if file.stem == "__init__" else file
-            if source.parent in folders:
-                target = self.path / "inputs" / "code" / source.name
-                target.parent.mkdir(parents=True, exist_ok=True)
-                if source.is_file():
-                    shutil.copy(source, target)
-                elif source not in self.path.parents:
-                    shutil.copytree(source, target, dirs_exist_ok=True)
+    def stage_code(self, modules: Iterable[Module]) -> None:
+        """Copy the user's own modules, and nothing that lies beside them, for other nodes."""
+        for module in modules:
+            if not (self.code / module.name).exists():
+                with atomically(self.code / module.name) as copy:
+                    shutil.copyfile(module.path, copy)
+
+    def edited_code(self, modules: Iterable[Module], definitions: str | None) -> str | None:
+        """The first piece of code that is not what these runs were trained with."""
+        for module in modules:
+            stored = self.code / module.name
+            if stored.exists() and not same_code(module.path, stored):
+                return str(module.path)
+        same = self.manifest().get("definitions") in (None, definitions) or not definitions
+        return None if same else "a class or function in the config file"
+
+    def split_broken_packs(self) -> None:
+        """A member that lacks checkpoints goes on alone, so that the others lose nothing."""
+        packs = [part for pack in self.manifest()["packs"] for part in self._parts(pack)]
+        if packs != self.manifest()["packs"]:
+            self.update_manifest(packs=packs)
+
+    @contextmanager
+    def room_kept(self) -> Iterator[None]:
+        """Hold back some disk space, with which a full disk still lets each status be written."""
+        reserve = self.path / ".reserve"
+        try:
+            reserve.write_bytes(os.urandom(_RESERVED_BYTES))
+            yield
+        finally:
+            reserve.unlink(missing_ok=True)
+
+    def _parts(self, pack: list[str]) -> list[list[str]]:
+        runs = [self.run(run_id) for run_id in pack]
+        newest = [max(run.checkpoints(), default=-1) for run in runs]
+        shared = shared_checkpoints(runs)[0] if len(set(newest)) > 1 else newest[0]
+        # A crash between two members' saves loses no more than any crash does.
+        crashed = all(run.info()["status"] in ("running", "pending", "failed") for run in runs)
+        if shared == max(newest) or (crashed and (shared >= 0 or max(newest) == 0)):
+            return [pack]
+        return [
+            [run_id for run_id, own in zip(pack, newest, strict=True) if own == steps]
+            for steps in sorted(set(newest), reverse=True)
+        ]
 
     def _stage_inputs(self, run: Run) -> dict[str, str]:
         """Copies, under their digests, where every node sees them and no edit reaches them."""
@@ -104,14 +137,13 @@ class ExperimentFolder:
         return staged
 
 
-def find_folder(experiment: Experiment, **wanted: Any) -> ExperimentFolder | None:
-    """The newest folder under the experiment's name whose manifest has the `wanted` values."""
-    matches = (
+def find_folders(experiment: Experiment, **wanted: Any) -> list[ExperimentFolder]:
+    """Those under the experiment's name whose manifest has the `wanted` values, newest first."""
+    return [
         folder
         for folder in reversed(existing_folders(experiment))
         if all(folder.manifest()[key] == value for key, value in wanted.items())
-    )
-    return next(matches, None)
+    ]
 
 
 def existing_folders(experiment: Experiment) -> list[ExperimentFolder]:

@@ -1,5 +1,6 @@
 """Running an experiment from its checks to its closing words."""
 
+import errno
 import logging
 import os
 import shutil
@@ -8,22 +9,27 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
+from unittest.mock import patch
 
 import ray
 from ray import tune
+from ray._private import services
 
-from rairl_ray.errors import RairlError
+from rairl_ray.errors import RairlError, describe
 from rairl_ray.experiments import nodes, summary
 from rairl_ray.experiments.experiment import Experiment
 from rairl_ray.experiments.folder import ExperimentFolder
 from rairl_ray.experiments.progress import Progress
-from rairl_ray.experiments.sweep import Sweep
+from rairl_ray.experiments.sweep import Resources, Sweep
 from rairl_ray.experiments.trial import PackTrial
 from rairl_ray.experiments.wandb_logging import WandbLogger
+from rairl_ray.redaction import redacted_text
 from rairl_ray.rllib.local_ray import local_cpus, start_ray
 
 _ATTEMPTS_AFTER_A_CRASH = 3
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _TUNE_ENVIRONMENT = {
     # The newer reporter prints even at verbosity 0.
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -44,6 +50,8 @@ class Launch:
     num_cpus: int | None = None
     num_gpus: int | None = None
     workers: int = 0
+    # What an autoscaler may grow the cluster to.
+    most_resources: Resources | None = None
     wait_seconds: float = 900
     verbosity: int = 0
 
@@ -62,32 +70,40 @@ def launch(experiments: list[Experiment], how: Launch) -> list[ExperimentFolder]
     needed = max(sum(bundle["CPU"] for bundle in b) for sweep in sweeps for b in sweep.bundles())
     with _ray(how, how.num_cpus or local_cpus(needed)):
         nodes.wait_for_workers(how.workers, how.wait_seconds)
+        asked = {"CPU": how.num_cpus or 0, "GPU": how.num_gpus or 0} if how.address else {}
         folders = []
         for sweep in sweeps:
+            resources = nodes.capacity(how.most_resources or asked)
             for bundles in sweep.bundles():
-                nodes.check_fits(bundles)
+                nodes.check_fits(bundles, resources)
             nodes.check_shared(sweep.experiment.storage)
-            print(*sweep.describe(ray.cluster_resources(), how.dry_run), sep="\n", flush=True)
+            print(*sweep.describe(resources, how.dry_run), sep="\n", flush=True)
             if not how.dry_run:
-                folders.append(_train(sweep, how))
+                folders.append(_train(sweep, how, resources))
     _raise_failures(folders)
     return folders
 
 
-def _train(sweep: Sweep, how: Launch) -> ExperimentFolder:
+def _train(sweep: Sweep, how: Launch, resources: Resources) -> ExperimentFolder:
     folder = sweep.open_folder()
     with folder.locked():
-        queue, trials, steps = sweep.queue(folder, ray.cluster_resources())
+        queue, trials, steps = sweep.queue(folder, resources)
         wandb = WandbLogger(folder, sweep.experiment.wandb)
-        progress = Progress(folder, steps, wandb)
+        progress, cause = Progress(folder, steps, wandb), None
         try:
             with _interruptible(progress):
                 if trials:
-                    _run_tune(sweep, folder, queue, trials, progress, how.verbosity)
+                    with folder.room_kept():
+                        _run_tune(sweep, folder, queue, trials, progress, how, resources)
+        except Exception as error:
+            cause = redacted_text(describe(_write_error(error) or error))
+            if _write_error(error):
+                raise RairlError(f"Cannot write to {folder.path}. {cause}") from error
+            raise
         finally:
-            progress.close()
-            wandb.close()
             shutil.rmtree(folder.path / ".tune", ignore_errors=True)
+            progress.close(cause)
+            wandb.close()
     print(*summary.describe_outcome(folder, wandb.mode), sep="\n", flush=True)
     if progress.interrupted:
         again = "Run the same command again" if how.resume == "sweep" else "Add --resume"
@@ -102,7 +118,8 @@ def _run_tune(
     queue: Any,
     trials: int,
     progress: Progress,
-    verbosity: int,
+    how: Launch,
+    resources: Resources,
 ) -> None:
     class OnInterrupt(tune.Stopper):
         def __call__(self, trial_id: str, result: Any) -> bool:
@@ -112,7 +129,7 @@ def _run_tune(
             return progress.interrupted
 
     os.environ.update(_TUNE_ENVIRONMENT)
-    at_once = sweep.slots(ray.cluster_resources())
+    at_once, verbosity = sweep.slots(resources), how.verbosity
     # With a searcher, Tune would start one trial at a time, and the autoscaler see no demand.
     os.environ.setdefault("TUNE_MAX_PENDING_TRIALS_PG", str(max(16, at_once)))
     logging.getLogger("ray.tune").setLevel(logging.INFO if verbosity else logging.CRITICAL)
@@ -134,10 +151,21 @@ def _run_tune(
         )
 
 
+def _write_error(error: BaseException | None) -> BaseException | None:
+    """The disk's own error, which Tune wraps in others."""
+    while error and not (isinstance(error, OSError) and error.errno in _NO_ROOM):
+        error = error.__cause__ or error.__context__
+    return error
+
+
 @contextmanager
 def _ray(how: Launch, num_cpus: int) -> Iterator[None]:
     already_running = ray.is_initialized()
-    start_ray(how.address, num_cpus, how.num_gpus, verbose=how.verbosity > 0)
+    # A signal to the command's process group must leave Ray alive, for the trials to save.
+    # Ray's processes still end with this one, through the kernel's parent-death signal.
+    apart = partial(services.ConsolePopen, start_new_session=True)
+    with patch.object(services, "ConsolePopen", apart):
+        start_ray(how.address, num_cpus, how.num_gpus, verbose=how.verbosity > 0)
     try:
         yield
     finally:

@@ -21,6 +21,7 @@ from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.envs.make import EnvLike, env_name, make_env
 from rairl_ray.errors import InputError
 from rairl_ray.experiments.experiment import Experiment
+from rairl_ray.experiments.workplace import files_read
 from rairl_ray.files import plain, read_json
 from rairl_ray.rllib.env_factory import resolve_env
 from rairl_ray.rllib.resources import bundles
@@ -44,6 +45,8 @@ class Run:
     bundles: list[dict[str, float]]
     # The settings that the user chose, with digests in place of paths: what makes it this run.
     identity: dict[str, Any]
+    # What the environment read while it was checked.
+    env_files: frozenset[Path]
     # The folders of the saved `expert` and `reward`, where it has them.
     models: dict[str, Path] = field(default_factory=dict)
 
@@ -72,7 +75,7 @@ class Planner:
         self._folder, self._rllib = experiment.folder, experiment.rllib
         start = experiment.restore and find_model_folder(experiment.restore)
         self._restored = read_json(start / "state.json")["config"] if start else {}
-        self._envs: dict[str, tuple[EnvFacts, float]] = {}
+        self._envs: dict[str, tuple[EnvFacts, float, frozenset[Path]]] = {}
         self._demos: dict[str, tuple[Demonstrations, str]] = {}
 
     def plan(self, config: dict[str, Any]) -> Run:
@@ -86,8 +89,10 @@ class Planner:
         method.resolve(given, discrete=True)
         task = digest([env_name(env), env_config])
         if task not in self._envs:
-            self._envs[task] = _try_out(env, env_config)
-        facts, seconds_per_step = self._envs[task]
+            with files_read() as opened:
+                tried = _try_out(env, env_config)
+            self._envs[task] = (*tried, frozenset(opened))
+        facts, seconds, files = self._envs[task]
 
         identity = {k: v for k, v in given.items() if k not in Reading.model_fields}
         if method.imitates:
@@ -103,7 +108,7 @@ class Planner:
         identity |= {"run": method.name, "env": env_name(env), "env_config": env_config}
         needs = bundles(settings, self._rllib)
         run = Run(
-            method, env, facts.name, env_config, settings, None, seconds_per_step, needs, identity
+            method, env, facts.name, env_config, settings, None, seconds, needs, identity, files
         )
         if method.imitates:
             run.demos, identity["demos"] = self._read_demos(settings, facts, task)

@@ -1,6 +1,7 @@
 """Following the trials: each run's status, the progress bar, and W&B."""
 
 import sys
+from contextlib import suppress
 from typing import Any
 
 from ray import tune
@@ -9,8 +10,15 @@ from tqdm import tqdm
 from rairl_ray.errors import describe
 from rairl_ray.experiments.folder import ExperimentFolder
 from rairl_ray.experiments.wandb_logging import WandbLogger
+from rairl_ray.redaction import redacted_text
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {n:,}/{total:,} steps{postfix}, {remaining} left"
+_LABELS = {
+    "score": "score {:.2f}",
+    "eval_return": "return {:.1f}",
+    "success_rate": "success {:.0%}",
+    "held_out_error": "held-out error {:.3g}",
+}
 
 
 class Progress(tune.Callback):
@@ -21,6 +29,7 @@ class Progress(tune.Callback):
         self._steps: dict[str, int] = {}
         self._latest: dict[str, dict[str, Any]] = {}
         self._status: dict[str, str] = {}
+        self._unwritten: dict[str, dict[str, Any]] = {}
         self._notices: set[str] = set()
         self.interrupted = False
         self._bar = tqdm(
@@ -57,25 +66,40 @@ class Progress(tune.Callback):
         cause = describe(getattr(error, "cause", None) or error).strip().splitlines()[0]
         for run_id in trial.config["job"].run_ids:
             self._set_status(
-                run_id, "failed", cause=f"Its process failed on every attempt. {cause}"
+                run_id,
+                "failed",
+                cause=f"Its process failed on every attempt. {redacted_text(cause)}",
             )
 
-    def close(self) -> None:
+    def close(self, cause: str | None = None) -> None:
+        """Runs that are under way were interrupted, or else failed with `cause`."""
+        self._bar.close()
         for run_id, status in list(self._status.items()):
             if status == "running":
-                self._set_status(run_id, "interrupted")
-        self._bar.close()
+                self._set_status(run_id, "failed" if cause else "interrupted", cause=cause)
+        for run_id in list(self._unwritten):
+            self._write(run_id)
 
     def _set_status(self, run_id: str, status: str, **facts: Any) -> None:
         if self._status.get(run_id) != status:
             self._status[run_id] = status
-            self._folder.run(run_id).update_info(status=status, **{"cause": None} | facts)
+            self._unwritten[run_id] = {"status": status, "cause": None} | facts
+            # On a full disk this waits for `close`, which has the room that was kept for it.
+            with suppress(OSError):
+                self._write(run_id)
+
+    def _write(self, run_id: str) -> None:
+        self._folder.run(run_id).update_info(**self._unwritten[run_id])
+        del self._unwritten[run_id]
 
     def _show(self) -> None:
-        for key, label in (("score", "score {:.2f}"), ("eval_return", "return {:.1f}")):
-            if values := [row[key] for row in self._latest.values() if row[key] is not None]:
-                self._bar.set_postfix_str(label.format(sum(values) / len(values)), refresh=False)
-                break
+        shown = {}
+        for key, label in _LABELS.items():
+            if values := [row[key] for row in self._latest.values() if row.get(key) is not None]:
+                shown[key] = label.format(sum(values) / len(values))
+        if "score" in shown:
+            shown.pop("eval_return", None)
+        self._bar.set_postfix_str(", ".join(shown.values()), refresh=False)
         steps = sum(self._steps.values())
         self._bar.update(min(steps, self._bar.total or steps) - self._bar.n)
 

@@ -18,7 +18,8 @@ _SCHEDULERS = {
     "medianstoppingrule": tune.schedulers.MedianStoppingRule,
 }
 # The keys of a row that a search can rank runs by.
-_METRICS = ("score", "eval_return", "divergence_", "discriminator_", "critic_loss")
+_RESULTS = ("score", "eval_return", "success_rate", "held_out_error")
+_METRICS = (*_RESULTS, "divergence_", "discriminator_", "critic_loss")
 
 
 def make_scheduler(experiment: Experiment) -> Any:
@@ -32,7 +33,11 @@ def make_scheduler(experiment: Experiment) -> Any:
     options = dict(experiment.scheduler_config)
     metric, mode = options.pop("metric", experiment.metric), options.pop("mode", experiment.mode)
     if not metric.startswith(_METRICS):
-        raise InputError(f"Cannot rank runs by '{metric}'. Use score, eval_return or a divergence.")
+        raise InputError(
+            f"Cannot rank runs by '{metric}'. Use {', '.join(_RESULTS)} or a divergence."
+        )
+    if (metric, mode) == ("held_out_error", "max"):
+        raise InputError("A lower 'held_out_error' is better, so it needs 'mode: min'.")
     experiment.metric, experiment.mode = metric, mode
     if name == "fifo":
         return None

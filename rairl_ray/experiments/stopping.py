@@ -18,9 +18,17 @@ _MEASURES = {
     "time_total_s": "time_total_s",
     "cpu_seconds": "cpu_seconds",
     "score": "score",
+    "success_rate": "success_rate",
     "eval_return": "eval_return",
     "evaluation/env_runners/episode_return_mean": "eval_return",
     "env_runners/episode_return_mean": "train_return",
+}
+# The measures that some runs never have, and what they take.
+_NEEDS = {
+    "score": "demonstrations with rewards, and finite returns to compare",
+    "eval_return": "a simulator with finite rewards",
+    "success_rate": "an environment with 'is_success' or 'success' in its info",
+    "held_out_error": "a run without a simulator",
 }
 
 
@@ -38,12 +46,25 @@ def parse_stop(given: Mapping[str, Any]) -> Stop:
             raise InputError(f"The stop '{name}' must be a number, not {limit!r}.")
         if limit <= 0 and _MEASURES[name] in ("env_steps", "training_iteration"):
             raise InputError(f"The stop '{name}' must be greater than 0.")
+        if name == "success_rate" and not 0 <= limit <= 1:
+            raise InputError(f"The stop 'success_rate' must be from 0 to 1, not {limit:g}.")
         stop[_MEASURES[name]] = limit
     return stop or dict(_DEFAULT)
 
 
 def reached(stop: Stop, measures: Mapping[str, Any]) -> bool:
     return any(measures.get(key) is not None and measures[key] >= stop[key] for key in stop)
+
+
+def unmeasured(stop: Stop, ranked_by: str | None, measures: Mapping[str, Any]) -> str | None:
+    """Why a run with these measures could never stop, or never be ranked."""
+    if ranked_by in _NEEDS and measures.get(ranked_by) is None:
+        return f"Cannot rank it by '{ranked_by}', which needs {_NEEDS[ranked_by]}."
+    lacking = [k for k in _NEEDS if measures.get(k) is None or math.isnan(measures[k])]
+    if set(stop) <= set(lacking):
+        key = next(iter(stop))
+        return f"It would never stop: '{key}' needs {_NEEDS[key]}. Also stop on 'env_steps'."
+    return None
 
 
 def counts_steps(stop: Stop) -> bool:

@@ -2,10 +2,10 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import Any
 
 from rairl_ray.experiments.folder import ExperimentFolder
 from rairl_ray.experiments.planning import Run
+from rairl_ray.redaction import redacted
 from rairl_ray.storage.run_folder import RunFolder
 
 _MAX_LISTED = 40
@@ -18,7 +18,7 @@ def describe_demos(runs: Sequence[Run]) -> list[str]:
         source = run.settings.demos if isinstance(run.settings.demos, str) else "your files"
         mean = "" if run.demos.mean_return is None else f", mean return {run.demos.mean_return:.1f}"
         lines.append(
-            f"Demonstrations ({source}): {run.demos.episodes:,} episodes, "
+            f"Demonstrations ({redacted(source)}): {run.demos.episodes:,} episodes, "
             f"{run.demos.transitions:,} transitions{mean}."
         )
         lines += [f"  {note}" for note in run.demos.notes[:10]]
@@ -31,7 +31,7 @@ def describe_packs(packs: Sequence[Sequence[Run]]) -> list[str]:
     varied = [key for key in keys if len({repr(run.identity.get(key)) for run in runs}) > 1]
     return [
         f"pack {number}  {run.run_id}  "
-        + " ".join(f"{key}={run.identity[key]}" for key in varied if key in run.identity)
+        + " ".join(f"{key}={redacted(run.identity[key])}" for key in varied if key in run.identity)
         for number, pack in enumerate(packs, 1)
         for run in pack
     ]
@@ -65,15 +65,20 @@ def _describe_run(run: RunFolder) -> str:
     if not rows:
         return f"{run.path.name}: {status}."
     row = rows[-1]
-    reached = _result(row["eval_return"], row["score"])
-    if "divergence_q1" in row:
-        reached += f", KL to the expert {row['divergence_q1']:.3g}"
-    line = f"{run.path.name}: {status}; at {row['env_steps']:,} steps, {reached}."
-    if "clone_return" in row:
-        line += f" Cloning alone: {_result(row['clone_return'], row['clone_score'])}."
+    reached = _result(row.get("eval_return"), row.get("score"), row.get("success_rate"))
+    for key, label in (("held_out_error", "held-out error"), ("divergence_q1", "KL to the expert")):
+        if row.get(key) is not None:
+            reached.append(f"{label} {row[key]:.3g}")
+    steps = f"at {row['env_steps']:,} steps"
+    line = f"{run.path.name}: {status}; {', '.join([steps, *reached])}."
+    if clone := _result(*(row.get(f"clone_{key}") for key in ("return", "score", "success_rate"))):
+        line += f" Cloning alone: {', '.join(clone)}."
     return line
 
 
-def _result(episode_return: float | None, score: Any) -> str:
-    text = f"return {float('nan') if episode_return is None else episode_return:.1f}"
-    return text if score is None else f"score {score:.2f} ({text})"
+def _result(episode_return: float | None, score: float | None, success: float | None) -> list[str]:
+    parts = []
+    if episode_return is not None:
+        text = f"return {episode_return:.1f}"
+        parts.append(text if score is None else f"score {score:.2f} ({text})")
+    return parts if success is None else [*parts, f"success {success:.0%}"]

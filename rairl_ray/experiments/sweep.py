@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import ray
 from ray.tune.search.sample import Domain
 
 from rairl_ray.errors import InputError
@@ -13,12 +14,14 @@ from rairl_ray.experiments.folder import (
     ExperimentFolder,
     create_folder,
     existing_folders,
-    find_folder,
+    find_folders,
 )
+from rairl_ray.experiments.own_code import own_modules
 from rairl_ray.experiments.planning import Planner, Run, digest
 from rairl_ray.experiments.search import JobQueue, make_scheduler, make_searcher
 from rairl_ray.experiments.trial import Job
 from rairl_ray.experiments.variants import expand, search_spaces
+from rairl_ray.experiments.workplace import Workplace
 from rairl_ray.imports import import_object
 from rairl_ray.storage.run_folder import find_model_folder
 
@@ -33,17 +36,18 @@ class Sweep:
         self.stop = stopping.parse_stop(experiment.stop)
         self.scheduler = make_scheduler(experiment)
         self.adaptive = experiment.search_alg != "random"
+        self._ranked_by = experiment.metric if self.scheduler or self.adaptive else None
         self._planner = Planner(experiment)
         # An adaptive search picks its own runs; these random ones then only check its space.
         planned = map(self._planner.plan, expand(experiment))
         self.runs = list({run.run_id: run for run in planned}.values())
         self._check()
-        ranked = self.scheduler or self.adaptive
-        self._packed = stopping.counts_steps(self.stop) and not ranked
+        self._packed = stopping.counts_steps(self.stop) and not self._ranked_by
         self._restore = experiment.restore and find_model_folder(experiment.restore)
         search = ("scheduler", "scheduler_config", "search_alg", "metric", "mode", "restore")
         ids = sorted(run.run_id for run in self.runs)
         self._fingerprint = digest([ids, experiment.model_dump(include=set(search))])
+        self._modules = tuple(own_modules())
         self._folder = self._find_folder(resume)
 
     def bundles(self) -> list[list[dict[str, float]]]:
@@ -67,14 +71,18 @@ class Sweep:
         if self._folder:
             print(f"Continuing {self._folder.path}.", flush=True)
         return self._folder or create_folder(
-            self.experiment, fingerprint=self._fingerprint, stop=self.stop
+            self.experiment,
+            fingerprint=self._fingerprint,
+            stop=self.stop,
+            definitions=self.experiment.definitions,
         )
 
     def queue(self, folder: ExperimentFolder, resources: Resources) -> tuple[JobQueue, int, int]:
         """The jobs that are left, how many trials they make, and how many steps."""
         if not folder.manifest()["packs"] and not self.adaptive:
             folder.add_packs(self._packs(resources))
-        folder.stage_code([self.experiment.folder, Path.cwd()])
+        folder.stage_code(self._modules)
+        folder.split_broken_packs()
         if folder.manifest()["stop"] != self.stop:
             for run in folder.runs():
                 if run.info()["status"] == "finished":
@@ -131,9 +139,8 @@ class Sweep:
         spaces = search_spaces(experiment)
         if self.adaptive and (spaces[1:] or "grid_search" in repr(spaces)):
             raise InputError("An adaptive search takes no grids or variants. Use 'choice' instead.")
-        ranked_by = experiment.metric if self.scheduler or self.adaptive else None
         scoreless = any(not run.demos or run.demos.mean_return is None for run in self.runs)
-        if scoreless and "score" in (*self.stop, ranked_by):
+        if scoreless and "score" in (*self.stop, self._ranked_by):
             raise InputError(
                 "A score needs demonstrations with rewards. Use 'eval_return' instead."
             )
@@ -142,13 +149,23 @@ class Sweep:
         if resume is None:
             return None
         stop = {"stop": self.stop} if resume == "sweep" else {}
-        folder = find_folder(self.experiment, fingerprint=self._fingerprint, **stop)
-        if resume == "runs" and not folder and (others := existing_folders(self.experiment)):
+        edits = []
+        for folder in find_folders(self.experiment, fingerprint=self._fingerprint, **stop):
+            if not (edited := folder.edited_code(self._modules, self.experiment.definitions)):
+                return folder
+            edits.append(f"{folder.path}: {edited} has been edited since it started.")
+        if resume == "runs" and edits:
+            raise InputError(
+                f"Cannot resume {edits[0]} Undo that, or leave out --resume to start afresh."
+            )
+        if edits:
+            print(f"Not continuing {edits[0]}", flush=True)
+        if resume == "runs" and (others := existing_folders(self.experiment)):
             raise InputError(
                 f"Cannot resume {others[-1].path}: its settings or demonstrations differ from "
                 "these. Only the stop may change. Leave out --resume to start afresh beside it."
             )
-        return folder
+        return None
 
     def _packs(self, resources: Resources) -> list[list[Run]]:
         return (
@@ -166,10 +183,10 @@ class Sweep:
         return Job(
             folder=folder.path,
             run_ids=[member.run_id for member in pack],
-            env=run.env,
-            env_config=run.env_config,
-            overrides=experiment.rllib | own_code,
+            workplace=Workplace(Path.cwd(), run.env_files, self._modules, folder.code),
+            given=ray.put((run.env, run.env_config, experiment.rllib | own_code)),
             stop=self.stop,
+            ranked_by=self._ranked_by,
             checkpoints=experiment.checkpoint_config,
             restore=self._restore,
             bundles=run.bundles,

@@ -1,6 +1,7 @@
 """One pack as a Tune trial. It writes its members' rows and checkpoints, and resumes from them."""
 
 import gc
+import math
 import time
 import traceback
 from dataclasses import dataclass
@@ -11,13 +12,18 @@ import ray
 from ray import tune
 
 from rairl_ray.demos.reading import Reading
+from rairl_ray.envs.make import PreparedEnv
 from rairl_ray.errors import InputError, RairlError, RunnerLostError, describe
 from rairl_ray.experiments.experiment import Checkpoints
-from rairl_ray.experiments.folder import MANIFEST, ExperimentFolder
-from rairl_ray.experiments.stopping import Stop, planned_steps, reached
-from rairl_ray.files import atomically, read_json
+from rairl_ray.experiments.folder import ExperimentFolder
+from rairl_ray.experiments.nodes import call_on_trials_other_nodes
+from rairl_ray.experiments.stopping import Stop, planned_steps, reached, unmeasured
+from rairl_ray.experiments.workplace import Workplace
+from rairl_ray.files import atomically
 from rairl_ray.imports import collector_paused
+from rairl_ray.redaction import redacted_text
 from rairl_ray.settings import MEMBER_KEYS
+from rairl_ray.storage.run_folder import MANIFEST, shared_checkpoints
 
 if TYPE_CHECKING:
     from rairl_ray.rllib.checkpointing import CheckpointedAlgorithm
@@ -29,11 +35,12 @@ _USUAL_FREQUENCY, _MAX_SAVING_SHARE = 10, 0.05
 class Job:
     folder: Path
     run_ids: list[str]
-    # These three can hold code, so they come from the config file and never from stored data.
-    env: Any
-    env_config: dict[str, Any]
-    overrides: dict[str, Any]
+    workplace: Workplace
+    # The env, its env_config and RLlib's settings. They can hold code and secrets, so they come
+    # from the config file through Ray's memory: Tune writes a job itself to disk.
+    given: "ray.ObjectRef[tuple[Any, dict[str, Any], dict[str, Any]]]"
     stop: Stop
+    ranked_by: str | None
     checkpoints: Checkpoints
     restore: Path | None
     bundles: list[dict[str, float]]
@@ -67,8 +74,8 @@ class PackTrial(tune.Trainable):
         except Exception as error:
             trace = None if isinstance(error, RairlError | OSError) else traceback.format_exc()
             known = self._failures() if self._algorithm else {}
-            failures = dict.fromkeys(self._job.run_ids, describe(error)) | known
-            return {"done": True, "failures": failures, "traceback": trace}
+            failures = dict.fromkeys(self._job.run_ids, redacted_text(describe(error))) | known
+            return {"done": True, "failures": failures, "traceback": trace and redacted_text(trace)}
         self._broken = False
         return result
 
@@ -102,19 +109,24 @@ class PackTrial(tune.Trainable):
         done = reached(self._job.stop, measures) or not algorithm.config.method.interacts
         if done:
             algorithm.evaluate()
+        stuck = None if done else unmeasured(self._job.stop, self._job.ranked_by, measures)
         if algorithm.latest[0]["env_steps"] > self._logged_at:
             self._logged_at = algorithm.latest[0]["env_steps"]
             for member in self._living():
                 self._runs[member].append_row(algorithm.latest[member])
         self._broken = False
-        if done or not algorithm.iteration or self._is_checkpoint_due(algorithm.iteration):
+        if done or stuck or not algorithm.iteration or self._is_checkpoint_due(algorithm.iteration):
             self._save()
+        failures = dict.fromkeys(self._job.run_ids if stuck else (), stuck)
+        # Only at the end: imitation trains the same whatever the environment's reward is.
+        failures |= self._without_a_return() if done or stuck else {}
+        rows = {self._job.run_ids[m]: algorithm.latest[m] for m in self._living()}
         return {key: value for key, value in measures.items() if value is not None} | {
-            "done": done,
+            "done": done or bool(stuck),
             # Tune also sets "done" when a scheduler ends the trial early.
             "reached_stop": done,
-            "rows": {self._job.run_ids[m]: algorithm.latest[m] for m in self._living()},
-            "failures": self._failures(),
+            "rows": {run_id: row for run_id, row in rows.items() if run_id not in failures},
+            "failures": failures | self._failures(),
             "notice": algorithm.pack.notice,
         }
 
@@ -123,12 +135,17 @@ class PackTrial(tune.Trainable):
         if not (job.folder / MANIFEST).exists():
             node = ray.util.get_node_ip_address()
             raise InputError(f"Node {node} does not see {job.folder}. Use storage that all share.")
+        job.workplace.enter()
+        if job.workplace.files:
+            # RLlib would hide why a rollout worker cannot make its environment.
+            call_on_trials_other_nodes(job.workplace.enter)
         with collector_paused():
             from rairl_ray.rllib.algorithms import ALGORITHMS
             from rairl_ray.storage.checkpoint import Checkpoint
 
             gc.freeze()
 
+        env, env_config, overrides = ray.get(job.given)
         infos = [run.info() for run in self._runs]
         self._inputs = {key: job.folder / name for key, name in infos[0]["inputs"].items()}
         settings = {k: v for k, v in infos[0]["config"].items() if k not in Reading.model_fields}
@@ -136,29 +153,21 @@ class PackTrial(tune.Trainable):
             iteration = settings["min_sample_timesteps_per_iteration"]
             settings["total_steps"] = settings["total_steps"] or planned_steps(job.stop, iteration)
         config = ALGORITHMS[infos[0]["algo"]].get_default_config()
-        config.update_from_dict(settings | self._inputs | job.overrides)
-        config.environment(job.env, env_config=job.env_config)
+        config.update_from_dict(settings | self._inputs | overrides)
+        config.environment(PreparedEnv(env, job.workplace.enter), env_config=env_config)
         config.members = [{k: v for k, v in i["config"].items() if k in MEMBER_KEYS} for i in infos]
-        config.import_paths = [str(job.folder / "inputs" / "code")]
+        config.import_paths = job.workplace.import_paths
         algorithm: CheckpointedAlgorithm = config.build_algo()
 
-        self._saved_at, paths = self._newest_checkpoints()
-        if paths or job.restore:
-            algorithm.load_checkpoints([Checkpoint.read(path) for path in paths or [job.restore]])
+        self._saved_at, paths = shared_checkpoints(self._runs)
+        if not paths and any(any(run.checkpoints()) for run in self._runs):
+            raise InputError("A member of its pack has lost its checkpoints. Resume to go on.")
+        if sources := paths or ([job.restore] if job.restore else []):
+            algorithm.load_checkpoints([Checkpoint.read(path) for path in sources])
         for member in set(range(len(self._runs))) - set(algorithm.pack.failures):
             self._runs[member].rewind(self._saved_at)
         self._logged_at = algorithm.latest[0]["env_steps"] if paths else -1
         return algorithm
-
-    def _newest_checkpoints(self) -> tuple[int, list[Any]]:
-        """The last step that every living member saved. A failed member borrows another's."""
-        saved = [run.checkpoints() for run in self._runs]
-        for steps in sorted({steps for own in saved for steps in own}, reverse=True):
-            some = next(own[steps] for own in saved if steps in own)
-            failed = read_json(some / "state.json")["learner"]["failures"]
-            if all(steps in own or str(member) in failed for member, own in enumerate(saved)):
-                return steps, [own.get(steps, some) for own in saved]
-        return -1, []
 
     def _is_checkpoint_due(self, iteration: int) -> bool:
         frequency = self._job.checkpoints.checkpoint_frequency
@@ -184,6 +193,15 @@ class PackTrial(tune.Trainable):
 
     def _living(self) -> list[int]:
         return [m for m, name in enumerate(self._job.run_ids) if name not in self._failures()]
+
+    def _without_a_return(self) -> dict[str, str]:
+        assert self._algorithm
+        returns = (row.get("eval_return") for row in self._algorithm.latest)
+        return {
+            run_id: f"Its return is {value}: the environment gives rewards that are not finite."
+            for run_id, value in zip(self._job.run_ids, returns, strict=True)
+            if value is not None and not math.isfinite(value)
+        }
 
     def _failures(self) -> dict[str, str]:
         assert self._algorithm

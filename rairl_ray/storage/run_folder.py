@@ -1,6 +1,7 @@
 """The folder of one run: its description, its rows of results and its checkpoints."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from rairl_ray.files import (
 )
 from rairl_ray.storage.upgrades import read_upgraded
 
+# The experiment's file, beside its runs.
+MANIFEST = "manifest.json"
 _RUN, _ROWS, _CHECKPOINT = "run.json", "results.jsonl", "checkpoint_"
 
 
@@ -68,6 +71,18 @@ class RunFolder:
     def prune(self, keep: int) -> None:
         for path in list(self.checkpoints().values())[:-keep]:
             discard(path)
+
+
+def shared_checkpoints(pack: Sequence[RunFolder]) -> tuple[int, list[Path]]:
+    """The last step that every living member saved, or -1. A failed member borrows another's."""
+    saved = [run.checkpoints() for run in pack]
+    for steps in sorted({steps for own in saved for steps in own}, reverse=True):
+        some = next(own[steps] for own in saved if steps in own)
+        learner = read_json(some / "state.json")["learner"]
+        failed = learner["failures"] if learner["members"] == len(pack) else {}
+        if all(steps in own or str(member) in failed for member, own in enumerate(saved)):
+            return steps, [own.get(steps, some) for own in saved]
+    return -1, []
 
 
 def find_runs(root: PathLike) -> list[RunFolder]:
