@@ -38,6 +38,16 @@ def atomically(path: Path) -> Iterator[Path]:
         _delete(temporary)
 
 
+def check_new(*paths: Path | None) -> None:
+    """For output that a user names: it never replaces a file, nor other output."""
+    named = [path for path in paths if path]
+    for index, path in enumerate(named):
+        if os.path.lexists(path):
+            raise InputError(f"{path} exists. Name a new file, or delete that one first.")
+        if path.resolve() in map(Path.resolve, named[:index]):
+            raise InputError(f"{path} is named for two kinds of output.")
+
+
 def discard(path: Path) -> None:
     """Delete a folder so that no half of it is ever seen under its name."""
     _delete(path.rename(path.with_name(_TEMPORARY + path.name)))

@@ -1,5 +1,6 @@
 """Each mistake gets one message and a non-zero exit, before Ray starts."""
 
+import gymnasium as gym
 import pytest
 from helpers import call, write_config
 
@@ -34,6 +35,8 @@ def without_ray(monkeypatch):
         ({"top": {"run": "PPO"}}, "Use one of RAC, RAIRL, AIRL, GAIL, BC"),
         ({"top": {"stopp": {}}}, "Did you mean 'stop'?"),
         ({"top": {"stop": {"episode_reward": 1}}}, "Cannot stop on 'episode_reward'"),
+        ({"top": {"stop": {"success_rate": 90}}}, "from 0 to 1"),
+        ({"top": {"scheduler": "ASHA", "metric": "held_out_error"}}, "'mode: min'"),
         ({"top": {"scheduler": "PopulationBasedTraining"}}, "Use FIFO, ASHA"),
         ({"top": {"wandb": {"api_key": "secret"}}}, "WANDB_API_KEY"),
         ({"top": {"storage_path": "s3://bucket"}}, "mounted folder"),
@@ -101,3 +104,54 @@ def test_bad_commands(arguments, message, capsys, tmp_path, monkeypatch):
     monkeypatch.setenv("NETRC", "none")
     monkeypatch.delenv("WANDB_API_KEY", raising=False)
     assert message in call(capsys, *arguments, expect=1).err
+
+
+@pytest.mark.parametrize("name", ["run", "env"])
+def test_an_experiment_may_be_named_like_a_key(name, tmp_path):
+    (experiment,) = read_experiments(write_config(tmp_path, name, run="GAIL"))
+    assert (experiment.name, experiment.run, experiment.env) == (name, "GAIL", "Pendulum-v1")
+    (tmp_path / "a.yaml").write_text(f"{name}: {{grid_search: [a, b]}}\nconfig: {{q: 2}}")
+    (unnamed,) = read_experiments(tmp_path / "a.yaml")
+    assert (unnamed.name, unnamed.config) == ("a", {"q": 2})
+
+
+@pytest.mark.parametrize(
+    "arguments", [("record", "--out"), ("evaluate", "--out"), ("evaluate", "--video")]
+)
+def test_output_replaces_no_file_and_is_refused_before_playing(
+    arguments, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr("rairl_ray.envs.episode.Episode.start", lambda *_: pytest.fail("played"))
+    (mine := tmp_path / "mine.gif").write_text("mine")
+    assert "exists" in call(capsys, arguments[0], "Pendulum-v1", arguments[1], mine, expect=1).err
+    assert mine.read_text() == "mine"
+
+
+class Undrawn(gym.Env):
+    def __init__(self, render_mode=None):
+        self.inner = gym.make("Pendulum-v1")
+        self.observation_space = self.inner.observation_space
+        self.action_space = self.inner.action_space
+        self.reset, self.step = self.inner.reset, self.inner.step
+
+
+class Blank(Undrawn):
+    def render(self):
+        return None
+
+
+class Modeless(Undrawn):
+    def __init__(self):
+        super().__init__()
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [("Undrawn", "no render()"), ("Blank", "no array"), ("Modeless", "unexpected keyword")],
+)
+def test_a_video_of_a_task_that_cannot_draw(env, cause, tmp_path, capsys):
+    flags = ("--env", f"test_bad_input:{env}", "--video", tmp_path / "a.gif")
+    error = call(capsys, "evaluate", "Pendulum-v1", *flags, expect=1).err
+    assert "--video needs an environment that draws" in error
+    assert cause in error
+    assert "MuJoCo" not in error

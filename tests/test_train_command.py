@@ -18,6 +18,8 @@ import psutil
 import pytest
 import wandb_files
 from helpers import (
+    BIN,
+    ROOT,
     assert_same_arrays,
     call,
     command,
@@ -47,7 +49,8 @@ def trained(tmp_path_factory):
     folder, elsewhere = tmp_path_factory.mktemp("config"), tmp_path_factory.mktemp("elsewhere")
     config = write_config(folder, steps=STEPS, top=EVERY_THIRD)
     output = command("rllib", "train", "file", config, cwd=elsewhere)
-    assert not processes_marked(elsewhere)
+    # Ray has told the trial's process, which works there too, to end, but does not wait for it.
+    wait_for(lambda: not processes_marked(elsewhere), 10)
     assert not list(elsewhere.iterdir())
     return Path(shutil.move(folder / "results", elsewhere)), output
 
@@ -105,7 +108,7 @@ def test_wandb_has_every_step_the_models_and_what_the_dashboard_plots(trained):
     assert {one.type for one in wandb_files.of_kind(run.path, "artifact")} == {"policy", "reward"}
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_killed_and_resumed_equals_unbroken(trained, how, tmp_path):
     config = write_config(tmp_path, steps=STEPS, top=EVERY_THIRD)
     process = start("rllib", "train", config, cwd=tmp_path)
@@ -116,7 +119,7 @@ def test_killed_and_resumed_equals_unbroken(trained, how, tmp_path):
     wait_for(lambda: not processes_marked(tmp_path), 90)
     (run,) = find_runs(tmp_path)
     assert run.rows()[-1]["env_steps"] < STEPS
-    if how == signal.SIGINT:
+    if how != signal.SIGKILL:
         assert (process.returncode, run.info()["status"]) == (130, "interrupted")
         assert "--resume" in output[0]
         assert max(run.checkpoints()) == run.rows()[-1]["env_steps"]
@@ -217,6 +220,45 @@ def test_a_newer_or_damaged_file_is_refused(trained, tmp_path, capsys):
     assert "policy.safetensors" in call(capsys, "evaluate", copy, expect=1).err
     (copy / "policy.json").write_text('{"format_version": 99}')
     assert "Upgrade" in call(capsys, "evaluate", copy, expect=1).err
+
+
+def test_an_export_of_an_old_checkpoint_passes_on_no_token(tmp_path, capsys):
+    (checkpoint,) = (ROOT / "tests" / "stored" / "version_2").glob("*/checkpoint_*")
+    old = Path(shutil.copytree(checkpoint, tmp_path / "old"))
+    for file in old.glob("*.json"):
+        text = file.read_text().replace('"env_config": {}', '"env_config": {"token": "t0ps3cret"}')
+        file.write_text(text)
+    assert "t0ps3cret" in (old / "reward.json").read_text()
+    call(capsys, "export", old, "--out", tmp_path / "out")
+    assert not [file for file in (tmp_path / "out").iterdir() if b"t0ps3cret" in file.read_bytes()]
+    assert json.loads((tmp_path / "out" / "reward.json").read_text())["format_version"] == 2
+
+
+def test_a_full_disk_gets_a_message_and_a_status(tmp_path):
+    if subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("needs a mount namespace")
+    (tmp_path / "results").mkdir()
+    config = write_config(tmp_path, steps=100_000, top=EVERY_THIRD)
+    script = f"""
+mount -t tmpfs -o size=16m none results
+{BIN}/rllib train {config} &
+until [ "$(cat results/test/*/results.jsonl 2>/dev/null | wc -l)" -gt 2 ]; do sleep 0.1; done
+cat /dev/zero > results/filler 2>/dev/null
+wait $!; code=$?; cp -r results/test kept; exit $code
+"""
+    ended = subprocess.run(
+        ["unshare", "--mount", "sh", "-c", script],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    (run,) = find_runs(tmp_path / "kept")
+    assert (ended.returncode, run.info()["status"]) == (1, "failed")
+    assert "No space left" in run.info()["cause"]
+    assert "No space left" in ended.stderr
+    assert "Traceback" not in ended.stderr
+    assert np.isfinite(load_policy(run.path).act(np.ones(3))).all()
 
 
 def test_a_python_config_with_its_own_environment_and_an_outage(tmp_path):

@@ -38,10 +38,15 @@ def open_playback(args: argparse.Namespace) -> Any:
     config = parse_flag("--config", args.config)
     if odd := set(config) - {"env", "env_config"}:
         raise InputError(f"Only 'env' and 'env_config' can change here, not '{odd.pop()}'.")
+    if not isinstance(config.get("env_config") or {}, dict):
+        raise InputError("'env_config' must be a mapping.")
     return Playback(args.path, args.env or config.get("env"), config.get("env_config"), args.seed)
 
 
 def _evaluate(args: argparse.Namespace) -> None:
+    from rairl_ray.files import check_new, strict_json
+
+    check_new(args.out, args.video)
     # Whatever an environment prints must not end up in the JSON.
     with redirect_stdout(sys.stderr):
         playback = open_playback(args)
@@ -53,8 +58,6 @@ def _evaluate(args: argparse.Namespace) -> None:
         played = playback.play(args.episodes, args.steps, args.out, render=args.render)
     result = playback.summarize(played)
     if args.json:
-        from rairl_ray.files import strict_json
-
         print(strict_json(result))
         return
     line = "Return {return_mean:.1f} ± {return_std:.1f} over {episodes} episodes.".format(**result)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rairl_ray.cli.flags import add_command, positive
+from rairl_ray.redaction import redacted
 
 
 def add_commands(commands: Any) -> None:
@@ -41,10 +42,10 @@ def _check(args: argparse.Namespace) -> None:
     with redirect_stdout(sys.stderr):
         result = check_reward(check)
     if args.json:
-        print(strict_json(result))
+        print(strict_json(redacted(result)))
         return
     for line in result["dynamics"]:
-        change = ", ".join(f"{key} {value}" for key, value in line["change"].items())
+        change = ", ".join(f"{key} {value}" for key, value in redacted(line["change"]).items())
         print(f"With {change or 'the same dynamics'}:")
         for name, label in (
             ("agent", "new agent"),

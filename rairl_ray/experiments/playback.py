@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,17 +15,21 @@ from rairl_ray.demos.write import write_episodes
 from rairl_ray.envs.episode import Episode
 from rairl_ray.envs.make import choose_env, make_env
 from rairl_ray.errors import InputError, describe
-from rairl_ray.files import atomically, plain
+from rairl_ray.files import atomically, check_new, plain
 from rairl_ray.learning.distributions import STD_RANGE
 from rairl_ray.learning.evaluation import score
 from rairl_ray.learning.fast_path import use_threads
 from rairl_ray.learning.player import Played, Player
 from rairl_ray.learning.streams import Stream
+from rairl_ray.merging import merged
+from rairl_ray.redaction import redacted
 from rairl_ray.storage.models import load_policy
 from rairl_ray.storage.run_folder import find_model_folder, read_task
 
 _DEFAULT_EPISODES = 10
 _MAX_FRAMES, _FRAMES_PER_SECOND = 500, 25
+_CANNOT_DRAW = "--video needs an environment that draws itself with render_mode 'rgb_array'."
+_NO_SCREEN = " MuJoCo without a screen needs OSMesa (Debian's libosmesa6), or MUJOCO_GL=egl."
 
 
 class Playback:
@@ -34,8 +39,9 @@ class Playback:
         self.policy, self._seed = load_policy(folder, seed), seed
         self.info = read_task(folder)
         self._env, stored = choose_env(self.info, env, folder)
-        self._env_config = stored | (env_config or {})
-        self._same_task = (self._env, self._env_config) == (self.info.get("env"), stored)
+        self._env_config = merged(stored, env_config or {})
+        here, own = redacted([[self._env, self._env_config], [self.info.get("env"), stored]])
+        self._same_task = here == own
 
     def play(
         self, episodes: int | None, steps: int | None, out: Path | None, render: bool = False
@@ -56,6 +62,7 @@ class Playback:
         return played
 
     def record(self, episodes: int | None, out: Path, std: float | None) -> list[Played]:
+        check_new(out)
         pack = self.policy.pack
         if std is not None:
             if pack.spaces.discrete or not STD_RANGE[0] <= std <= STD_RANGE[1]:
@@ -90,8 +97,9 @@ class Playback:
             raise InputError(f"--video writes a GIF, so {path} must end in .gif.")
         if sys.platform == "linux" and not os.environ.get("DISPLAY"):
             os.environ.setdefault("MUJOCO_GL", "osmesa")
-        with make_env(self._env, self._env_config | {"render_mode": "rgb_array"}) as env:
-            rate = env.metadata.get("render_fps", _FRAMES_PER_SECOND)
+        with self._drawing_env() as env:
+            self.policy.pack.spaces.check_same(Episode(env).spaces, "policy")
+            rate = env.metadata.get("render_fps") or _FRAMES_PER_SECOND
             every = max(1, round(rate / _FRAMES_PER_SECOND))
             frames: list[Image.Image] = []
             episode = Episode(env)
@@ -104,6 +112,16 @@ class Playback:
             more = {"append_images": frames[1:], "duration": 1000 * every / rate, "loop": 0}
             frames[0].save(temporary, "GIF", save_all=True, **more)
 
+    def _drawing_env(self) -> Any:
+        try:
+            # Gymnasium warns of a mode that is not listed, and `_render` says it better.
+            with warnings.catch_warnings(action="ignore"):
+                return make_env(self._env, self._env_config | {"render_mode": "rgb_array"})
+        except InputError as error:
+            # If it fails without drawing too, that is the error to show.
+            make_env(self._env, self._env_config).close()
+            raise InputError(f"{_CANNOT_DRAW} {describe(error.__cause__ or error)}") from error
+
     def _player(self, stream: Stream, **options: Any) -> Player:
         player = Player(
             partial(make_env, self._env, self._env_config | options), [self._seed], stream
@@ -114,9 +132,13 @@ class Playback:
 
 def _render(env: Any) -> np.ndarray:
     try:
-        return np.array(env.render(), np.uint8)
+        with warnings.catch_warnings(action="ignore"):
+            frame = np.asarray(env.render())
+    except NotImplementedError:
+        raise InputError(f"{_CANNOT_DRAW} It has no render().") from None
     except Exception as error:
-        raise InputError(
-            f"The environment cannot draw itself. {describe(error)} MuJoCo without a screen needs "
-            "OSMesa (Debian's libosmesa6), or MUJOCO_GL=egl."
-        ) from error
+        advice = _NO_SCREEN if hasattr(env.unwrapped, "mujoco_renderer") else ""
+        raise InputError(f"{_CANNOT_DRAW} {describe(error)}{advice}") from error
+    if frame.ndim != 3 or frame.shape[-1] not in (3, 4):
+        raise InputError(f"{_CANNOT_DRAW} Its render() gives no array of height x width x 3.")
+    return frame[..., :3].astype(np.uint8)

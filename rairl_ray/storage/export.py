@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 
 from rairl_ray.errors import InputError
-from rairl_ray.files import PathLike, atomically, read_json, write_json
+from rairl_ray.files import PathLike, atomically, read_json, read_versioned, write_json
 from rairl_ray.learning.distributions import Gaussian
 from rairl_ray.learning.policy import PackPolicy
 from rairl_ray.storage.models import load_policy
 from rairl_ray.storage.run_folder import find_model_folder
+
+_COPIED = ("policy.*", "reward.*", "task.json")
 
 
 def export(path: PathLike, out: Path) -> None:
@@ -23,8 +25,12 @@ def export(path: PathLike, out: Path) -> None:
         raise InputError(f"{out} exists and is not empty. Name a new folder with --out.")
     with atomically(out.absolute()) as folder:
         folder.mkdir()
-        for pattern in ("policy.*", "reward.*", "task.json"):
-            for file in source.glob(pattern):
+        for file in (file for pattern in _COPIED for file in source.glob(pattern)):
+            if file.suffix == ".json":
+                # Written anew, since earlier releases stored secrets.
+                data, version = read_versioned(file)
+                write_json(folder / file.name, data | {"format_version": version})
+            else:
                 shutil.copyfile(file, folder / file.name)
         if (source / "state.json").exists():
             info = read_json(source / "state.json")
