@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -10,7 +11,9 @@ from scipy import stats
 
 from rairl_ray import load_results
 from rairl_ray.analysis.statistics import interquartile_mean, stratified_interval
-from rairl_ray.storage.run_folder import RunFolder
+from rairl_ray.experiments.summary import _describe_run
+from rairl_ray.files import write_json
+from rairl_ray.storage.run_folder import RunFolder, find_runs
 
 NAMES = ("<script>document.title='run'</script>", "=1+1", r"$\frac{$_&")
 
@@ -115,3 +118,72 @@ def test_the_page_opens_cleanly_in_a_browser(hostile, tmp_path):
     assert "<title>runs</title>" in shown.stdout
     assert "&lt;script&gt;document.title" in shown.stdout
     assert "CONSOLE" not in shown.stderr
+
+
+def summary_of(folder, capsys):
+    call(capsys, "report", folder)
+    return pd.read_csv(folder / "report" / "summary.csv").set_index("setting")
+
+
+def test_runs_of_different_lengths_are_not_pooled(tmp_path, capsys):
+    write_run(tmp_path, "short", [0, 0.2], seed=0)
+    write_run(tmp_path, "long", [0, 0.2, 0.8], seed=1)
+    write_run(tmp_path, "broken", [0.4], seed=2, status="failed")
+    summary = summary_of(tmp_path, capsys)[["runs", "env_steps", "max_env_steps", "iqm"]]
+    assert summary.T.to_dict("list") == {
+        "RAIRL steps=10": [1, 10, 10, 0.2],
+        "RAIRL steps=20": [2, 0, 20, pytest.approx(0.6)],
+    }
+    assert "0–20" in (tmp_path / "report.html").read_text()
+
+
+def test_runs_that_stop_on_a_result_are_pooled(tmp_path, capsys):
+    write_run(tmp_path, "quick", [0, 0.9], seed=0)
+    write_run(tmp_path, "slow", [0, 0.2, 1], seed=1)
+    write_json(tmp_path / "manifest.json", {"stop": {"score": 0.9}})
+    assert summary_of(tmp_path, capsys)["runs"].to_dict() == {"RAIRL": 2}
+
+
+def test_a_run_that_failed_before_its_first_row_counts(tmp_path, capsys):
+    write_run(tmp_path, "lost", [], status="failed", q=2)
+    assert summary_of(tmp_path, capsys)["failed"].tolist() == [1]
+    write_run(tmp_path, "good", [0, 0.5])
+    write_run(tmp_path, "bad", [], status="failed", seed=1)
+    summary = summary_of(tmp_path, capsys)[["runs", "failed", "env_steps", "iqm"]].fillna(-1)
+    assert summary.T.to_dict("list") == {"RAIRL q=1": [2, 1, 10, 0.5], "RAIRL q=2": [1, 1, 0, -1]}
+    listed = call(capsys, "results", tmp_path).out
+    assert [line.split()[:2] for line in listed.splitlines() if "failed" in line] == [
+        ["lost", "failed"],
+        ["bad", "failed"],
+    ]
+
+
+def test_success_rates_held_out_errors_and_methods_without_q(tmp_path, capsys):
+    unplayed = dict.fromkeys(["eval_return", "score", "clone_return", "clone_score"])
+    played = {"eval_return": 3, "success_rate": 0.75, "clone_success_rate": 0.25}
+    for algo, row in (("SQIL", played), ("IQLearn", unplayed | {"held_out_error": 0.00125})):
+        run = write_run(tmp_path, algo, [], env=algo)
+        run.update_info(algo=algo, config={"seed": 0}, identity={})
+        run.append_row({"env_steps": 10} | row)
+    summary = summary_of(tmp_path, capsys)
+    assert summary.loc["SQIL", ["success_rate", "clone_success_rate"]].tolist() == [0.75, 0.25]
+    assert summary.loc["IQLearn", ["measure", "iqm"]].tolist() == ["held_out_error", 0.00125]
+    page = (tmp_path / "report.html").read_text()
+    assert all(text in page for text in ("75%", "25%", "0.00125", "Success rate", "Held-out"))
+    assert load_results(tmp_path)["k"].isna().all()
+    for folder, line in zip(
+        find_runs(tmp_path),
+        ("return 3.0, success 75%. Cloning alone: success 25%.", "held-out error 0.00125."),
+        strict=True,
+    ):
+        assert _describe_run(folder).endswith(f"finished; at 10 steps, {line}")
+
+
+def test_a_token_in_an_old_run_stays_out_of_the_report(tmp_path, capsys):
+    for level in (1, 2):
+        file = write_run(tmp_path, str(level), [0.5], env_config={}).path / "run.json"
+        info = json.loads(file.read_text()) | {"cause": "token=t0ps3cret", "status": "failed"}
+        file.write_text(json.dumps(info | {"env_config": {"level": level, "token": "t0ps3cret"}}))
+    assert len(summary_of(tmp_path, capsys)) == 2
+    written = [tmp_path / "report.html", *(tmp_path / "report").iterdir()]
+    assert not [file for file in written if b"t0ps3cret" in file.read_bytes()]

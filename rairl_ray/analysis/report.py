@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from rairl_ray.analysis import figures
 from rairl_ray.analysis.results import join_results, read_runs, write_csv
 from rairl_ray.analysis.statistics import TARGET_SCORE
-from rairl_ray.analysis.tables import final_results, summarize
+from rairl_ray.analysis.tables import MEASURES, final_results, summarize
 from rairl_ray.files import atomically
 
 _PAGE = """<!doctype html>
@@ -34,6 +34,11 @@ _METHOD = (
     "bootstrap over runs within each task. A run reaches the target when three evaluations in a "
     f"row average {TARGET_SCORE}; the medians count a run that never does as the slowest."
 )
+_FURTHER_CURVES = {
+    "Success rate": "success_rate",
+    "Held-out error": "held_out_error",
+    "Divergence to the expert": "divergence_q2",
+}
 _LATEX_ESCAPES = str.maketrans(
     {char: "\\" + char for char in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -70,13 +75,17 @@ def write_report(folder: Path) -> Path:
 
 
 def _figures(final: pd.DataFrame, rows: pd.DataFrame, summary: pd.DataFrame) -> dict[str, Figure]:
+    final = final.dropna(subset=list(MEASURES), how="all")
+    if final.empty:
+        return {}
     drawn = {
         "Learning curves": figures.learning_curves(final, rows),
-        "Interquartile means": figures.intervals(summary),
+        "Interquartile means": figures.intervals(summary.dropna(subset="iqm")),
         "Heat maps": figures.heat_maps(final),
     }
-    if "divergence_q2" in final and len(known := final[final["divergence_q2"].notna()]):
-        drawn["Divergence to the expert"] = figures.learning_curves(known, rows, "divergence_q2")
+    for title, measure in _FURTHER_CURVES.items():
+        if measure in final and len(known := final[final[measure].notna()]):
+            drawn[title] = figures.learning_curves(known, rows, measure)
     return {title: figure for title, figure in drawn.items() if figure}
 
 
@@ -84,18 +93,24 @@ def _readable(summary: pd.DataFrame) -> pd.DataFrame:
     def text(column: str, style: str) -> pd.Series:
         return summary[column].map(lambda value: "–" if pd.isna(value) else format(value, style))
 
-    interval = "[" + text("low", ".2f") + ", " + text("high", ".2f") + "]"
+    def measured(column: str) -> pd.Series:
+        return text(column, ".2f").mask(summary["measure"] == "held_out_error", text(column, ".3g"))
+
+    interval = "[" + measured("low") + ", " + measured("high") + "]"
+    fewest, most = text("env_steps", ","), text("max_env_steps", ",")
+    successes = {"Success": "success_rate", "Cloning's success": "clone_success_rate"}
     return pd.DataFrame(
         {
             "Environment": summary["env"],
             "Setting": summary["setting"],
             "Runs": summary["runs"],
             "Failed": summary["failed"],
-            "Steps": text("env_steps", ","),
+            "Steps": fewest.where(fewest == most, fewest + "–" + most),
             "Measure": summary["measure"],
-            "IQM": text("iqm", ".2f"),
+            "IQM": measured("iqm"),
             "95% interval": interval.where(summary["low"].notna(), "–"),
-            "Cloning": text("cloning", ".2f"),
+            "Cloning": measured("cloning"),
+            **{name: text(key, ".0%") for name, key in successes.items() if summary[key].count()},
             f"Reach {TARGET_SCORE}": summary["reached"],
             f"Steps to {TARGET_SCORE}": text("env_steps_to_target", ",.0f"),
             f"CPU-s to {TARGET_SCORE}": text("cpu_seconds_to_target", ",.0f"),

@@ -7,16 +7,24 @@ from typing import Any, TextIO
 import pandas as pd
 
 from rairl_ray.errors import InputError
-from rairl_ray.files import PathLike
-from rairl_ray.storage.run_folder import RunFolder, find_runs
+from rairl_ray.experiments.stopping import counts_steps
+from rairl_ray.files import PathLike, read_json
+from rairl_ray.redaction import redacted
+from rairl_ray.storage.run_folder import MANIFEST, RunFolder, find_runs
 
 RUN_COLUMNS = ["run_id", "algo", "env", "q", "k", "seed"]
 _ROW_COLUMNS = ["env_steps", "cpu_seconds", "eval_return", "score", "clone_return", "clone_score"]
+_ROW_COLUMNS += ["success_rate", "clone_success_rate", "held_out_error"]
+# Facts of a run that only the report uses.
+_HIDDEN = ("cause", "chosen", "stop")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def load_results(path: PathLike) -> pd.DataFrame:
-    """One row for each run and evaluation. Settings in which the runs differ are columns too."""
+    """One row for each run and evaluation. Settings in which the runs differ are columns too.
+
+    A run that failed before its first evaluation has one row, at step 0 and without results.
+    """
     return join_results(*read_runs(path))
 
 
@@ -29,7 +37,11 @@ def read_runs(path: PathLike) -> tuple[pd.DataFrame, pd.DataFrame]:
     # The same run can be in two experiments.
     paths = [folder.path.relative_to(Path(path).expanduser()).as_posix() for folder in folders]
     runs["run_id"] = runs["run_id"].mask(runs["run_id"].duplicated(keep=False), pd.Series(paths))
-    tables = [pd.DataFrame(folder.rows()) for folder in folders]
+    runs = runs.reindex(columns=list(dict.fromkeys([*runs, *RUN_COLUMNS])))
+    tables = [
+        pd.DataFrame(folder.rows() or ([{"env_steps": 0}] if status == "failed" else []))
+        for folder, status in zip(folders, runs["status"], strict=True)
+    ]
     rows = pd.concat(tables, keys=runs["run_id"], names=["run_id", None]).reset_index(level=0)
     columns = dict.fromkeys(["run_id", *_ROW_COLUMNS, *rows])
     rows = rows.reindex(columns=list(columns)).reset_index(drop=True)
@@ -41,7 +53,7 @@ def read_runs(path: PathLike) -> tuple[pd.DataFrame, pd.DataFrame]:
 def join_results(runs: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     extra = [key for key in runs if key not in RUN_COLUMNS and runs[key].nunique() > 1]
     shown = dict.fromkeys([*RUN_COLUMNS, "experiment", "status", *extra])
-    table = runs[[key for key in shown if key not in ("cause", "chosen")]].merge(rows, on="run_id")
+    table = runs[[key for key in shown if key not in _HIDDEN]].merge(rows, on="run_id")
     return table[list(dict.fromkeys([*RUN_COLUMNS, *rows, *table]))]
 
 
@@ -56,13 +68,23 @@ def write_csv(table: pd.DataFrame, target: PathLike | TextIO) -> None:
     safe.to_csv(target, index=False, lineterminator="\n")
 
 
+def _open_ended_stop(folder: RunFolder) -> str | None:
+    """The stop of a run whose length was not set beforehand."""
+    manifest = folder.path.parent / MANIFEST
+    stop = read_json(manifest)["stop"] if manifest.exists() else {}
+    return None if counts_steps(stop) else ",".join(f"{k}:{v:g}" for k, v in sorted(stop.items()))
+
+
 def _describe(folder: RunFolder) -> dict[str, Any]:
-    info = folder.info()
-    settings = {"k": 1.0} | info["config"] | {"env_config": info["env_config"]}
+    # Earlier releases stored secrets.
+    info = redacted(folder.info())
+    unscaled = {"k": 1.0} if "q" in info["config"] else {}
+    settings = unscaled | info["config"] | {"env_config": info["env_config"]}
     facts = {
         key: info.get(key) for key in ("run_id", "algo", "env", "experiment", "status", "cause")
     }
     facts["chosen"] = " ".join(sorted(set(info["identity"]) - {"run", "env", "seed"}))
+    facts["stop"] = _open_ended_stop(folder)
     return facts | {
         key: json.dumps(value) if isinstance(value, list | dict) else value
         for key, value in settings.items()
