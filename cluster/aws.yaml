@@ -22,7 +22,7 @@ available_node_types:
     resources: {CPU: 0}
     node_config: &machine
       InstanceType: m7a.large
-      # `ray submit --stop` ends the workers, and powers the head off.
+      # A machine that powers itself off leaves no disk behind.
       InstanceInitiatedShutdownBehavior: terminate
       ImageId: UBUNTU_24_04_IMAGE_ID
       SecurityGroupIds: [SECURITY_GROUP_ID]

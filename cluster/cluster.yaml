@@ -1,5 +1,5 @@
 # Machines that you reach by SSH. Fill in the addresses, the user, the key and the shared folder.
-# Each needs Python 3.11 or later, rsync and g++. See docs/cluster.md.
+# Each needs Python 3.11 to 3.13, rsync and g++. See docs/cluster.md.
 cluster_name: rairl
 
 provider:
@@ -21,7 +21,11 @@ setup_commands:
 
 head_setup_commands:
   # Results must go to a folder that every node mounts at the same path.
-  - mkdir -p /mnt/shared/ray_results && ln -sfT /mnt/shared/ray_results ~/ray_results
+  - mkdir -p /mnt/shared/ray_results
+  # Results that the head already has are kept, as ~/ray_results.local.
+  - test ~/ray_results -ef /mnt/shared/ray_results || test ! -e ~/ray_results ||
+    mv -vT --backup=numbered ~/ray_results ~/ray_results.local
+  - test -e ~/ray_results || ln -sfT /mnt/shared/ray_results ~/ray_results
 
 head_start_ray_commands:
   - ray stop

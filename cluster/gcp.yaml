@@ -38,7 +38,12 @@ available_node_types:
     node_config:
       <<: *machine
       machineType: c3d-standard-16
-      scheduling: [{preemptible: true}]
+      # By default a preempted machine only stops, and Ray forgets it while its disk costs money.
+      scheduling:
+        provisioningModel: SPOT
+        instanceTerminationAction: DELETE
+        automaticRestart: false
+        onHostMaintenance: TERMINATE
 
 cluster_synced_files: [~/rairl-ray]
 

@@ -6,10 +6,14 @@ kind: RayJob
 metadata:
   name: rairl-sweep
 spec:
-  entrypoint: rairl sweep /sweeps/sweep.yaml --storage-path /mnt/shared/ray_results --ray-address auto
+  # --ray-num-cpus is the size that the cluster can grow to: maxReplicas times a worker's cpu.
+  entrypoint: rairl sweep /sweeps/sweep.yaml --storage-path /mnt/shared/ray_results
+    --ray-address auto --ray-num-cpus 128
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"
+    # KubeRay, from 1.6 on, then makes a token and gives it to every pod.
+    authOptions: {mode: token}
     enableInTreeAutoscaling: true
     headGroupSpec:
       rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}

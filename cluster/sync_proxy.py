@@ -1,8 +1,7 @@
-"""An SSH ProxyCommand that keeps ~/rairl-ray on the head equal to this checkout.
+"""An SSH ProxyCommand that makes ~/rairl-ray on the head equal to this checkout, then connects.
 
-`ray submit` copies only its script, so a sweep file edited after `ray up` would run stale. Ray's
-commands reach the head through this relay, which passes nothing on while a change is unsent. If
-the copy fails, so does the command.
+`ray submit` copies only its script, so a sweep file edited after `ray up` would run stale. If the
+copy fails, so does the command that was about to start. A running command is never disturbed.
 
 It needs only Python's standard library, ssh and rsync.
 """
@@ -13,6 +12,9 @@ import shlex
 import socket
 import subprocess
 import sys
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
@@ -27,60 +29,72 @@ SSH_OPTIONS = (
 )
 
 
-def fingerprint() -> list[tuple[str, int, int]]:
-    paths = [str(CHECKOUT / name) for name in SYNCED]
-    for top in list(paths):
-        for folder, folders, files in os.walk(top, followlinks=True):
-            folders[:] = [name for name in folders if name != "__pycache__"]
-            paths += [os.path.join(folder, name) for name in files]
-    stats = ((path, os.stat(path)) for path in paths if os.path.isfile(path))
-    return [(path, stat.st_size, stat.st_ctime_ns) for path, stat in stats]
-
-
-def identity_file() -> list[str]:
-    """The key that Ray gave the ssh which started this relay. Cloud providers generate theirs."""
+def calling_command() -> list[str]:
+    """The words of the ssh that started this relay."""
     listed = Path(f"/proc/{os.getppid()}/cmdline")
     if listed.exists():
-        words = listed.read_text().split("\0")
-    else:
-        words = subprocess.check_output(
-            ["ps", "-ww", "-o", "args=", "-p", str(os.getppid())], text=True
-        ).split()
-    return ["-i", words[words.index("-i") + 1]] if "-i" in words else []
+        return listed.read_text().split("\0")
+    ps = ["ps", "-ww", "-o", "args=", "-p", str(os.getppid())]
+    return subprocess.check_output(ps, text=True).split()
 
 
-def sync(user: str, host: str, port: str, key: list[str]) -> None:
-    ssh = ["ssh", "-p", port, *key, *(f"-o{option}" for option in SSH_OPTIONS)]
+def sync(ssh: list[str], target: str) -> None:
     sources = [str(CHECKOUT / name) for name in SYNCED if (CHECKOUT / name).exists()]
     # By content: an edit can keep a file's size, within the second of the last copy.
     flags = ["-rLz", "--checksum", "--delete", "--exclude=__pycache__", f"--rsh={shlex.join(ssh)}"]
-    command = ["rsync", *flags, *sources, f"{user}@{host}:rairl-ray/"]
-    if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=False).returncode:
-        sys.exit(f"Could not copy the checkout to {host}, so nothing was run there.")
+    command = ["rsync", *flags, *sources, f"{target}:rairl-ray/"]
+    copy = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if copy.returncode:
+        # ssh drops the error output of a proxy whose connection is shared, so use that of ssh.
+        with suppress(OSError), open(f"/proc/{os.getppid()}/fd/2", "a") as errors:
+            errors.write(f"{copy.stderr}Could not copy the checkout, so nothing was run.\n")
+        sys.exit(1)
 
 
-def relay(user: str, host: str, port: str) -> None:
-    key, sent = identity_file(), None
-    with socket.create_connection((host, int(port))) as head:
+def end_sharing(ssh: list[str]) -> None:
+    """Ray would send its later commands through this connection, and so past the copy."""
+
+    def control(request: str) -> bool:
+        command = [*ssh, "-O", request]
+        return not subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).returncode
+
+    while not control("check"):
+        time.sleep(0.1)
+    # The command that opened the connection has to join it first.
+    time.sleep(0.5)
+    control("stop")
+
+
+def relay(host: str, port: int) -> None:
+    with socket.create_connection((host, port)) as head:
         head.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while True:
             ready, _, _ = select.select([head.fileno(), 0], [], [])
             data = os.read(ready[0], 1 << 16)
             if not data:
                 return
-            if ready[0] != 0:
+            if ready[0] == 0:
+                head.sendall(data)
+            else:
                 sys.stdout.buffer.write(data)
                 sys.stdout.buffer.flush()
-                continue
-            # Ray reuses a connection for the next command, so one copy at its start is not enough.
-            if (now := fingerprint()) != sent:
-                sync(user, host, port, key)
-                sent = now
-            head.sendall(data)
+
+
+def main(user: str, host: str, port: str) -> None:
+    words, target = calling_command(), f"{user}@{host}"
+    # The key that Ray gave it. Cloud providers generate theirs.
+    key = ["-i", words[words.index("-i") + 1]] if "-i" in words else []
+    ssh = ["ssh", "-p", port, *key, *(f"-o{option}" for option in SSH_OPTIONS)]
+    sync(ssh, target)
+    if shared := next((word for word in words if word.startswith("ControlPath=")), None):
+        threading.Thread(
+            target=end_sharing, args=[[*ssh, "-o", shared, target]], daemon=True
+        ).start()
+    relay(host, int(port))
 
 
 if __name__ == "__main__":
     try:
-        relay(*sys.argv[1:])
+        main(*sys.argv[1:])
     except OSError as error:
         sys.exit(f"Cannot reach {sys.argv[2]}: {error}")

@@ -81,6 +81,7 @@ class Lab:
         return {
             "PATH": f"{BIN}:/usr/sbin:/usr/bin:/sbin:/bin",
             "HOME": _HOME,
+            "PYTHONPATH": str(ROOT),
             "RAY_TMPDIR": f"{_HOME}/tmp",
             "RAY_USAGE_STATS_ENABLED": "0",
             "WANDB_ERROR_REPORTING": "false",
