@@ -52,7 +52,8 @@ def folder(tmp_path):
         run.update_info(config={"q": 1, "seed": 0}, status="finished")
         for steps in STEPS:
             run.append_row({"env_steps": steps, "score": steps / 400})
-    write_json(folder.path / "manifest.json", {"id": "id", "packs": [["run_a", "run_b"]]})
+    manifest = {"id": "id", "packs": [["run_a", "run_b"]], "stop": {"env_steps": 200}}
+    write_json(folder.path / "manifest.json", manifest)
     return folder
 
 
@@ -193,7 +194,7 @@ def test_the_dashboard_replaces_its_views(server, capsys):
         assert all(f'"{key}"' in view["spec"] for view in server.views.values())
 
 
-def test_results_show_what_was_measured(folder, capsys):
+def test_results_show_every_run_and_what_was_measured(folder, capsys):
     def table():
         assert rairl(["results", str(folder.path)]) == 0
         return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
@@ -206,3 +207,8 @@ def test_results_show_what_was_measured(folder, capsys):
         "run_a finished 300 0.70 0.00 -",
         "run_b finished 0 - - 0.00123",
     ]
+    (folder.path / "run_b" / "results.jsonl").unlink()
+    folder.run("run_b").update_info(status="failed")
+    assert table()[1:] == ["run_a finished 300 0.70 0.00", "run_b failed 0 - -"]
+    (folder.path / "run_a" / "results.jsonl").unlink()
+    assert table()[2] == "run_b failed 0"

@@ -45,9 +45,7 @@ def _results(args: argparse.Namespace) -> None:
         return
     last = table.drop_duplicates("run_id", keep="last")
     measured = [key for key in _MEASURES if key in last and last[key].notna().any()]
-    # A run without rows has no steps, which makes floats of the others'.
-    steps = last["env_steps"].map("{:.0f}".format, na_action="ignore")
-    last = last[["run_id", "status", "env_steps", *measured]].assign(env_steps=steps)
+    last = last[["run_id", "status", "env_steps", *measured]]
     errors = {"held_out_error": "{:.3g}".format}
     print(last.to_string(index=False, na_rep="-", float_format="{:.2f}".format, formatters=errors))
 

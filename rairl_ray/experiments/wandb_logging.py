@@ -29,7 +29,8 @@ def connect() -> str:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
-    mode = wandb.setup(wandb.Settings(show_info=False)).settings.mode
+    # Otherwise `login` asks the server for the user's name, only to print it.
+    mode = wandb.setup(wandb.Settings(show_info=False, x_disable_viewer=True)).settings.mode
     if mode == "disabled":
         return mode
     online = mode not in ("offline", "dryrun") and wandb.login(prompt=False, verify=False)
