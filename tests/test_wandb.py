@@ -211,4 +211,5 @@ def test_results_show_every_run_and_what_was_measured(folder, capsys):
     folder.run("run_b").update_info(status="failed")
     assert table()[1:] == ["run_a finished 300 0.70 0.00", "run_b failed 0 - -"]
     (folder.path / "run_a" / "results.jsonl").unlink()
-    assert table()[2] == "run_b failed 0"
+    folder.run("run_a").update_info(status="failed")
+    assert table()[1:] == ["run_a failed 0", "run_b failed 0"]
