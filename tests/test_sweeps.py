@@ -1,6 +1,7 @@
 import argparse
 import re
 import shutil
+from unittest.mock import Mock
 
 import gymnasium as gym
 import numpy as np
@@ -12,8 +13,10 @@ from helpers import ROOT, Trainer, assert_same_arrays, call, command, saved_stat
 from rairl_ray import RAIRL, load_policy, load_results
 from rairl_ray.cli.train import add_experiment_flags, experiments_from
 from rairl_ray.experiments.experiment import read_experiments
+from rairl_ray.experiments.folder import ExperimentFolder
 from rairl_ray.experiments.nodes import most_resources
 from rairl_ray.experiments.packing import make_packs
+from rairl_ray.experiments.progress import Progress
 from rairl_ray.experiments.stopping import parse_stop, reached, unmeasured
 from rairl_ray.experiments.sweep import Sweep
 from rairl_ray.experiments.variants import expand
@@ -233,3 +236,18 @@ def test_a_stop_on_success():
     assert "never stop" in unmeasured(stop, None, {"eval_return": 1})
     assert unmeasured(stop | {"env_steps": 9}, None, {"eval_return": 1}) is None
     assert "Cannot rank" in unmeasured({"env_steps": 9}, "success_rate", {"eval_return": 1})
+
+
+@pytest.mark.parametrize(
+    ("row", "shown"),
+    [
+        ({"score": 0.5, "eval_return": 3, "success_rate": 0.75}, "score 0.50, success 75%"),
+        ({"score": None, "eval_return": None, "held_out_error": 0.125}, "held-out error 0.125"),
+    ],
+)
+def test_the_progress_bar_shows_what_a_row_has(row, shown, tmp_path, capsys):
+    progress = Progress(ExperimentFolder(tmp_path), 10, Mock())
+    result = {"rows": {"a": row}, "failures": {}, "reached_stop": True, "node_ip": ""}
+    progress.on_trial_result(0, [], None, result | {"env_steps": 10})
+    progress.close()
+    assert f"steps, {shown}, " in capsys.readouterr().err

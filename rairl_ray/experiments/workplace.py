@@ -52,9 +52,9 @@ def _enter(place: Workplace) -> None:
     # Where the directory does not exist, an environment that reads nothing from it still runs.
     with suppress(OSError):
         os.chdir(place.directory)
-    own = [place.directory, *place.import_paths]
+    own = [str(place.directory), *place.import_paths]
     for file in sorted(place.files):
-        nearby = not file.is_absolute() or any(map(file.is_relative_to, own))
+        nearby = not file.is_absolute() or any(file.is_relative_to(folder) for folder in own)
         if nearby and not (place.directory / file).exists():
             raise InputError(
                 f"The environment reads {place.directory / file}, which node {os.uname().nodename} "
