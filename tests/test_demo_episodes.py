@@ -23,7 +23,8 @@ def pairs(demos):
 def test_done_at_the_time_limit_is_no_termination():
     demos = load_demos(COUNTING | {"next_obs": [1, 2, 3] * 2}, "CountToThree-v0")
     assert (demos.episodes, demos.transitions, demos.terminations) == (2, 6, 0)
-    assert load_demos(COUNTING, "CountToThree-v0", {"max_episode_steps": 9}).terminations == 2
+    longer = {"max_episode_steps": 9, "terminates": True}
+    assert load_demos(COUNTING, "CountToThree-v0", longer).terminations == 2
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_no_transition_crosses_an_episode(layout, expected):
 
 
 def test_a_termination_is_kept_without_its_successor():
-    demos = load_demos(COUNTING, Counter)
+    demos = load_demos(COUNTING, Counter, {"terminates": True})
     assert (demos.transitions, demos.observations[demos.terminated].tolist()) == (4, [[2], [2]])
 
 
@@ -55,7 +56,7 @@ def test_an_unfinished_episode_is_neither_terminated_nor_averaged():
         "dones": [0, 0, 1, 0, 0],
         "rewards": [1] * 5,
     }
-    demos = load_demos(rows, Counter)
+    demos = load_demos(rows, Counter, {"terminates": True})
     assert (demos.episodes, demos.terminations, demos.mean_return) == (2, 1, 3)
 
 

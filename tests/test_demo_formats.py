@@ -1,6 +1,7 @@
 import io
 import os
 import pickle
+import time
 import zipfile
 from pathlib import Path
 
@@ -236,3 +237,45 @@ def test_hdf5_cannot_read_other_files(tmp_path):
         file["actions"] = np.zeros(4)
     with pytest.raises(InputError, match="points into another file"):
         load_demos(tmp_path / "d.h5")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_text_that_is_not_utf_8_is_called_so(encoding, tmp_path):
+    (tmp_path / "obs.csv").write_text("obs,action,°C\n1,2,3\n4,5,6\n", encoding)
+    for source in (tmp_path / "obs.csv", dict.fromkeys(("obs", "actions"), tmp_path / "obs.csv")):
+        with pytest.raises(InputError, match="is not UTF-8"):
+            load_demos(source)
+
+
+def test_a_lack_of_memory_is_not_called_damage(tmp_path, monkeypatch):
+    def allocate(*_, **__):
+        raise MemoryError
+
+    path = files.transitions_npz(tmp_path, random_episodes(0))
+    monkeypatch.setattr(np.lib.format, "read_array", allocate)
+    with pytest.raises(InputError, match="does not fit in the free memory"):
+        load_demos(path)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        '"a\nnote",obs,action\nx,1,2\n',
+        'note,obs,action\n"one\n""5"",6,7\n",1,2\n',
+        'note,obs,action\n5" nail,1,2\n',
+    ],
+)
+def test_quoted_line_breaks_in_the_first_rows(start, tmp_path):
+    (tmp_path / "d.csv").write_text(start + "x,3,4\nx,5,6\n")
+    assert load_demos(tmp_path / "d.csv").actions.tolist() == [2, 4]
+
+
+def test_time_grows_with_a_tables_width_and_no_faster(tmp_path):
+    def seconds(width):
+        header = ",".join(f"obs_{number}" for number in range(width))
+        (tmp_path / "d.csv").write_text(f"action,{header}\n" + f"1{',0.5' * width}\n" * 20)
+        started = time.process_time()
+        load_demos(tmp_path / "d.csv")
+        return time.process_time() - started
+
+    assert seconds(4000) < 16 * seconds(500)

@@ -1,57 +1,48 @@
 """From a recording to demonstrations."""
 
-from typing import Any
+from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
 
 from rairl_ray.demos import checks
-from rairl_ray.demos.boundaries import Columns, Episodes, continues, find_episodes
+from rairl_ray.demos.boundaries import find_steps, number_parts, split_observations
+from rairl_ray.demos.columns import checked_columns
 from rairl_ray.demos.demonstrations import Demonstrations
+from rairl_ray.demos.dynamics.referee import Referee, Verdict
+from rairl_ray.demos.endings import Endings, Witness, find_endings
+from rairl_ray.demos.fillers import drop_fillers, drop_frozen_tails
+from rairl_ray.demos.order import in_order
 from rairl_ray.demos.reading import Reading
-from rairl_ray.demos.recording import Recording, map_arrays
+from rairl_ray.demos.recording import Columns, Recording
+from rairl_ray.demos.stacked import unstack
+from rairl_ray.demos.steps import Steps
 from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.errors import InputError
 
+_MOST_CLIPPED = 0.95
 
-def assemble(recording: Recording, env: EnvFacts | None, reading: Reading) -> Demonstrations:
+
+def assemble(
+    recording: Recording, env: EnvFacts | None, reading: Reading, referee: Referee
+) -> Demonstrations:
     _check_task(recording.env_id, env)
-    _unstack_episodes(recording, env)
-    notes = recording.notes
-    columns = _in_order(_checked(recording, env, reading))
-    episodes = find_episodes(columns, recording.lengths, reading.demo_boundaries, env, notes)
-    lengths = episodes.lengths
-    episode = np.repeat(np.arange(len(lengths)), lengths)
-    terminated = np.zeros(len(episode), bool)
-    terminated[episodes.last_rows] = episodes.terminated
-
-    observations = columns["observations"]
-    here, successors, there, known = _successors(columns, episodes, episode, notes)
-    kept = np.flatnonzero(known | terminated)
-    if not len(kept):
-        raise InputError("No step in it has a known next observation.")
-    # A file of whole transitions is used as it is, which saves a copy of it.
-    if successors is observations or not known.all():
-        observations, successors = observations[here[kept]], successors[there[kept]]
-        successors[~known[kept]] = observations[~known[kept]]
-    returns = np.full(len(lengths), np.nan)
-    if "rewards" in columns:
-        returns = np.add.reduceat(columns["rewards"], episodes.last_rows - lengths + 1)
-    else:
-        notes.append("There are no rewards, so results show returns without a score.")
-    return Demonstrations(
-        observations=observations,
-        actions=columns["actions"][kept],
-        next_observations=successors,
-        terminated=terminated[kept],
-        has_successor=known[kept],
-        episode=episode[kept],
-        returns=returns,
-        lengths=lengths,
-        finished=episodes.finished,
-        episode_terminated=episodes.terminated,
-        notes=tuple(notes),
-    )
+    unstack(recording, env)
+    notes, may_leak = recording.notes, "next_observations" in recording.columns
+    columns = drop_frozen_tails(_step_columns(recording, env, reading), referee.moves, notes)
+    steps = find_steps(columns, reading.demo_boundaries, may_leak, env, notes)
+    assumed = (-1.0, 1.0) if recording.actions_normalized else None
+    verdict = referee.decide(steps, assumed, [*recording.parts.get("observations", {}).values()])
+    notes += verdict.notes
+    steps = _in_box(verdict.meaning.applied(steps), verdict, env, reading, notes)
+    witness = Witness(env, referee.simulator if verdict.related else None, verdict.same)
+    endings = find_endings(steps, columns, witness, recording.side_by_side, notes)
+    rewards = columns.get("rewards")
+    if rewards is None or not (rewards.any() or recording.rewards_measured):
+        lack = "There are no rewards" if rewards is None else "Every reward is 0"
+        notes.append(f"{lack}, so results show returns without a score.")
+        rewards = np.full(len(steps.actions), np.nan)
+    return _demonstrations(steps, endings, rewards, notes)
 
 
 def _check_task(recorded: str | None, env: EnvFacts | None) -> None:
@@ -64,94 +55,69 @@ def _check_task(recorded: str | None, env: EnvFacts | None) -> None:
         raise InputError(f"It was recorded on {recorded}, not {env.name}.")
 
 
-def _unstack_episodes(recording: Recording, env: EnvFacts | None) -> None:
-    """Arrays [episode, step, ...] become rows."""
-    observations, actions = (recording.columns[role] for role in ("observations", "actions"))
-    if isinstance(observations, dict) or recording.lengths is not None or np.ndim(actions) < 2:
-        return
-    row_axes = len(env.spaces.observation.shape or (0,)) if env else 1
-    if np.ndim(observations) != row_axes + 2 or observations.shape[1] - actions.shape[1] not in (
-        0,
-        1,
-    ):
-        return
-    stacked = {role: array for role, array in recording.columns.items() if np.ndim(array) > 1}
-    if actions.shape[1] > 1:
-        recording.lengths = np.full(len(actions), actions.shape[1])
-    recording.columns = {role: a.reshape(-1, *a.shape[2:]) for role, a in stacked.items()}
+def _step_columns(recording: Recording, env: EnvFacts | None, reading: Reading) -> Columns:
+    """One row for each step, in order."""
+    notes, whole = recording.notes, np.asarray(recording.columns["actions"]).dtype.kind in "iu"
+    columns = checked_columns(recording, env, reading.demo_drop_columns)
+    columns["row"] = np.arange(len(columns["actions"]))
+    columns = in_order(columns, "steps" in reading.demo_columns, notes)
+    columns["part"] = number_parts(columns, recording.lengths, reading.demo_boundaries, notes)
+    split_observations(columns)
+    columns = drop_fillers(columns, notes)
+    for role in ("observations", "next_observations", "actions", "rewards"):
+        if role in columns:
+            checks.check_finite(role, columns[role], columns["row"])
+    return columns | {"actions": checks.shaped_actions(columns["actions"], whole, env)}
 
 
-def _checked(recording: Recording, env: EnvFacts | None, reading: Reading) -> Columns:
-    """Takes the recording's columns one by one, so that each is freed once it is converted."""
-    raw = recording.columns
-    if np.ndim(raw["actions"]) == 0 or not np.size(raw["actions"]):
-        raise InputError("It holds no steps.")
-    rows = len(raw["actions"])
-    default_range = (-1.0, 1.0) if recording.actions_normalized else None
-    columns: Columns = {}
-    # Observations come first: their shape says most about a file from another task.
-    for role in sorted(raw, key=lambda role: role != "observations"):
-        values: Any = raw.pop(role)
-        if role.endswith("observations"):
-            values = checks.flat_observations(role, values, env, reading.demo_drop_columns)
-        elif role == "actions":
-            action_range = reading.demo_action_range or default_range
-            values = checks.usable_actions(values, env, action_range, recording.notes)
-        elif role in ("episode_ids", "steps") and (np.ndim(values) == 0 or len(values) != rows):
-            # Names such as 'steps' are also used for a file's totals.
-            continue
-        elif role == "episode_ids":
-            values = checks.one_per_row(role, np.asarray(values))
-        elif role in ("rewards", "steps"):
-            values = checks.one_per_row(role, checks.finite(role, values, np.float64))
-        else:
-            values = checks.flags(role, values)
-        if len(values) != rows and (role != "observations" or len(values) < rows):
-            raise InputError(f"'{role}' has {len(values):,} rows, but 'actions' has {rows:,}.")
-        columns[role] = values
-    return columns
+def _in_box(
+    steps: Steps, verdict: Verdict, env: EnvFacts | None, reading: Reading, notes: list[str]
+) -> Steps:
+    recorded = verdict.meaning.action_range
+    actions = checks.boxed_actions(steps.actions, env, recorded, notes)
+    if env and not env.spaces.discrete and not reading.demo_action_range:
+        space = env.spaces.action
+        if (share := checks.share_outside(steps.actions, env.spaces, recorded)) > _MOST_CLIPPED:
+            raise InputError(
+                f"{share:.0%} of its actions are outside {space}, and would be clipped. They run "
+                f"from {steps.actions.min():g} to {steps.actions.max():g}. Set "
+                "'demo_action_range' to the range in the file that stands for that box."
+            )
+        small = np.abs(actions).max() <= 1 < (space.high - space.low).min() / 2
+        if small and not (recorded or verdict.same):
+            notes.append(
+                "All actions lie in [-1, 1]. If they are normalised, set 'demo_action_range'."
+            )
+    return replace(steps, actions=actions)
 
 
-def _in_order(columns: Columns) -> Columns:
-    """Logs of parallel environments interleave their episodes, and spreadsheets get sorted."""
-    if "episode_ids" not in columns or len(columns["observations"]) != len(columns["actions"]):
-        return columns
-    ids = columns["episode_ids"]
-    _, first_rows, labels = np.unique(ids, return_index=True, return_inverse=True)
-    steps = columns.get("steps", np.arange(len(ids)))
-    order = np.lexsort((steps, first_rows[labels]))
-    repeats = (np.diff(labels[order]) == 0) & (np.diff(steps[order]) == 0)
-    if repeats.any() or (np.diff(order) == 1).all():
-        return columns
-    return map_arrays(lambda array: array[order], columns)
-
-
-def _successors(
-    columns: Columns, episodes: Episodes, episode: np.ndarray, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each step's observation row; a table of successors; its row there; whether that is valid."""
-    observations, rows = columns["observations"], np.arange(len(episode))
-    last_rows, known = episodes.last_rows, np.ones(len(episode), bool)
-    if len(observations) == len(rows) + len(last_rows):
-        return rows + episode, observations, rows + episode + 1, known
-    if len(observations) > len(rows) + ("next_observations" not in columns):
-        raise InputError(
-            f"'observations' has {len(observations):,} rows, but {len(rows):,} actions in "
-            f"{len(last_rows):,} episodes need {len(rows):,} or {len(rows) + len(last_rows):,}."
-        )
-    if "next_observations" in columns:
-        leaked = continues(columns)[last_rows[:-1]]
-        # In a task with few states, an episode can really end where the next one starts.
-        moves = (columns["next_observations"][last_rows] != observations[last_rows]).any()
-        if len(leaked) and leaked.all() and moves:
-            known[last_rows] = False
-            notes.append(f"{len(last_rows)} last steps have the next reset as their successor.")
-        return rows, columns["next_observations"], rows, known
-    known[last_rows] = False
-    if "steps" in columns:
-        gaps = np.diff(columns["steps"])
-        if known.any() and (skips := known[:-1] & (gaps > 1.5 * np.median(gaps[known[:-1]]))).any():
-            known[:-1] &= ~skips
-            notes.append(f"{skips.sum()} steps are followed by missing rows.")
-    notes.append(f"{len(last_rows)} last steps have no next observation.")
-    return rows, observations, np.minimum(rows + 1, len(observations) - 1), known
+def _demonstrations(
+    steps: Steps, endings: Endings, rewards: np.ndarray, notes: list[str]
+) -> Demonstrations:
+    episode = np.repeat(np.arange(len(steps.last_rows)), steps.lengths)
+    played = np.arange(len(episode)) <= endings.last_rows[episode]
+    terminated = np.zeros(len(episode), bool)
+    terminated[endings.last_rows] = endings.terminated
+    kept = played & steps.observed & (steps.known | terminated)
+    if not kept.any():
+        raise InputError("No step in it has a known next observation.")
+    if steps.chained and (unknown := (~steps.known[endings.last_rows]).sum()):
+        notes.append(f"{unknown} last steps have no next observation.")
+    observations, successors, known = steps.observations, steps.next_observations, steps.known[kept]
+    # A file of whole transitions is used as it is, which saves a copy of it.
+    if not (kept.all() and known.all()):
+        observations, successors = observations[kept], successors[kept]
+        successors[~known] = observations[~known]
+    return Demonstrations(
+        observations=observations,
+        actions=steps.actions[kept],
+        next_observations=successors,
+        terminated=terminated[kept],
+        has_successor=known,
+        episode=episode[kept],
+        returns=np.add.reduceat(np.where(played, rewards, 0), steps.first_rows),
+        lengths=endings.last_rows - steps.first_rows + 1,
+        finished=endings.finished,
+        episode_terminated=endings.terminated,
+        notes=tuple(notes),
+    )

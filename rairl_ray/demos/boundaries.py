@@ -1,67 +1,86 @@
-"""Where episodes end, and whether the task or a time limit ended each."""
+"""Where episodes end, and which row follows which."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from rairl_ray.demos.recording import Columns, flagged
+from rairl_ray.demos.steps import Steps
 from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.errors import InputError
 
 Boundaries = int | str | Sequence[int] | None
-Columns = dict[str, np.ndarray]
-
-_END_FLAGS = ("terminated", "truncated", "dones", "ends")
-_NEVER_TERMINATE = ("Pendulum", "HalfCheetah", "Swimmer", "Reacher", "Pusher", "HumanoidStandup")
 
 
-class Episodes(NamedTuple):
-    last_rows: np.ndarray
-    terminated: np.ndarray
-    finished: np.ndarray
-
-    @property
-    def lengths(self) -> np.ndarray:
-        return np.diff(self.last_rows, prepend=-1)
+def number_parts(
+    columns: Columns, lengths: np.ndarray | None, given: Boundaries, notes: list[str]
+) -> np.ndarray:
+    """A number for each row, which rises wherever something but an end flag parts the rows."""
+    ends = _marked_ends(columns, lengths) | _given_ends(columns, given, notes)
+    return np.append(0, ends[:-1].cumsum())
 
 
-def find_episodes(
-    columns: Columns,
-    lengths: np.ndarray | None,
-    given: Boundaries,
-    env: EnvFacts | None,
-    notes: list[str],
-) -> Episodes:
-    rows = len(columns["actions"])
-    flagged = np.zeros(rows, bool)
-    for role in set(_END_FLAGS) & set(columns):
-        flagged |= columns[role]
-    marked = _marked_ends(columns, lengths) | _given_ends(columns, given, notes)
-    ends = flagged | marked | _breaks(columns, flagged | marked, notes)
-    ends[-1] = True
-    last_rows = np.flatnonzero(ends)
-    lengths = np.diff(last_rows, prepend=-1)
+def split_observations(columns: Columns) -> None:
+    """Each episode may have one observation more than it has actions."""
+    observations, rows = columns["observations"], np.arange(len(columns["actions"]))
+    if len(observations) == len(rows):
+        return
+    for ends in (_part_ends(columns), _part_ends(columns) | flagged(columns)):
+        if len(observations) == len(rows) + ends.sum():
+            here = rows + ends.cumsum() - ends
+            columns["observations"] = observations[here]
+            columns["next_observations"] = observations[here + 1]
+            return
+    if len(observations) > len(rows) + ("next_observations" not in columns):
+        raise InputError(
+            f"'observations' has {len(observations):,} rows, but {len(rows):,} actions in "
+            f"{ends.sum():,} episodes need {len(rows):,} or {len(rows) + ends.sum():,}."
+        )
+    columns["observations"] = observations[:-1]
+
+
+def find_steps(
+    columns: Columns, given: Boundaries, may_leak: bool, env: EnvFacts | None, notes: list[str]
+) -> Steps:
+    observations, rows = columns["observations"], len(columns["actions"])
+    ends = _part_ends(columns) | flagged(columns)
+    last_rows = np.flatnonzero(ends | _breaks(columns, ends, notes))
     limit = env.time_limit if env else None
-    if limit and lengths.max() > limit and len(lengths) == 1 and not _tells_ends(columns, given):
+    if limit and rows > limit and len(last_rows) == 1 and not _tells_ends(columns, given):
         raise InputError(
             f"It marks no episode ends in {rows:,} rows, but {env and env.name} ends an episode "
             f"after {limit}. Set 'demo_boundaries' to 'jumps' to find them from jumps in the "
             "observations, to every episode's length, or to a list of the episodes' first rows."
         )
+    known = np.ones(rows, bool)
+    if (following := columns.get("next_observations")) is not None:
+        leaked = continues(columns)[last_rows[:-1]]
+        # In a task with few states, an episode can really end where the next one starts.
+        moves = (following[last_rows] != observations[last_rows]).any()
+        if may_leak and len(leaked) and leaked.all() and moves:
+            known[last_rows] = False
+            notes.append(f"{len(last_rows)} last steps have the next reset as their successor.")
+    else:
+        following = columns["final"] if "final" in columns else np.roll(observations, -1, axis=0)
+        known[last_rows] = columns["closed"][last_rows] if "closed" in columns else False
+        if "steps" in columns and (inner := known[:-1] & ~ends[:-1]).any():
+            gaps = np.diff(columns["steps"])
+            if (skips := inner & (gaps > 1.5 * np.median(gaps[inner]))).any():
+                known[:-1] &= ~skips
+                notes.append(f"{skips.sum()} steps are followed by missing rows.")
+    chained = "next_observations" not in columns and "final" not in columns
+    observed = np.ones(rows, bool)
+    return Steps(observations, columns["actions"], following, observed, known, last_rows, chained)
 
-    timed_out = _timed_out(lengths, limit)
-    has_flags = any(role in columns for role in _END_FLAGS)
-    finished = flagged[last_rows] | timed_out | (not has_flags)
-    terminated = _terminated(columns, last_rows, timed_out, env, notes)
-    if finished.any() and not finished.all():
-        notes.append(f"{(~finished).sum()} unfinished episodes do not count in the mean return.")
-    return Episodes(last_rows, terminated, finished)
+
+def _part_ends(columns: Columns) -> np.ndarray:
+    return np.append(np.diff(columns["part"]) != 0, True)
 
 
 def _tells_ends(columns: Columns, given: Boundaries) -> bool:
     """Whether a lone episode is one on good evidence."""
-    flags = (columns[role][-1] for role in _END_FLAGS if role in columns)
-    return given is not None or "next_observations" in columns or "steps" in columns or any(flags)
+    told = {"next_observations", "steps"} & set(columns)
+    return given is not None or bool(told) or flagged(columns)[-1]
 
 
 def _marked_ends(columns: Columns, lengths: np.ndarray | None) -> np.ndarray:
@@ -80,7 +99,9 @@ def _marked_ends(columns: Columns, lengths: np.ndarray | None) -> np.ndarray:
 def _given_ends(columns: Columns, given: Boundaries, notes: list[str]) -> np.ndarray:
     ends = np.zeros(len(columns["actions"]), bool)
     if given == "jumps":
-        ends[:-1] = _jumps(columns["observations"][: len(ends)], columns["actions"])
+        ends[:-1] = _jumps(
+            *(np.nan_to_num(columns[r][: len(ends)]) for r in ("observations", "actions"))
+        )
         notes.append(f"Inferred {ends.sum()} episode ends from jumps in the observations.")
     elif isinstance(given, int) and given > 0:
         ends[given - 1 :: given] = True
@@ -126,39 +147,3 @@ def _breaks(columns: Columns, known: np.ndarray, notes: list[str]) -> np.ndarray
 def continues(columns: Columns) -> np.ndarray:
     """For each row but the last, whether its next observation is the next row's observation."""
     return (columns["next_observations"][:-1] == columns["observations"][1:]).all(1)
-
-
-def _timed_out(lengths: np.ndarray, limit: int | None) -> np.ndarray:
-    """Also under the recorder's own limit: a round length that is the longest and the usual one."""
-    longest = lengths.max()
-    at_longest = lengths == longest
-    own_limit = longest % 50 in (0, 49) and at_longest.sum() >= max(2, len(lengths) / 2)
-    if limit is None or longest > limit:
-        return at_longest & (own_limit or longest % 50 == 0)
-    return (lengths == limit) | (at_longest & own_limit)
-
-
-def _terminated(
-    columns: Columns,
-    last_rows: np.ndarray,
-    timed_out: np.ndarray,
-    env: EnvFacts | None,
-    notes: list[str],
-) -> np.ndarray:
-    flags = {role: columns[role][last_rows] for role in _END_FLAGS if role in columns}
-    if "terminated" in flags and "truncated" in flags:
-        return flags["terminated"]
-    if env and env.name.split("-v")[0] in _NEVER_TERMINATE:
-        timed_out = np.ones_like(timed_out)
-    timed_out = timed_out | flags.get("truncated", False)
-    done = flags.get("terminated", flags.get("dones"))
-    if done is not None:
-        if (done & timed_out).any():
-            notes.append(f"{(done & timed_out).sum()} 'done' flags are time limits.")
-        return done & ~timed_out
-    # Without a flag, only the other episodes can tell an early end from the end of the file.
-    terminated = ~timed_out
-    terminated[-1] &= terminated[:-1].any()
-    if terminated.any():
-        notes.append(f"Inferred {terminated.sum()} terminations from episodes that end early.")
-    return terminated

@@ -7,7 +7,9 @@ import numpy as np
 
 from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.errors import InputError
-from rairl_ray.spaces import choices
+from rairl_ray.spaces import Spaces, choices
+
+Range = tuple[float, float] | None
 
 # In half-widths of the box. Unclipped Gaussian policies reach about 10.
 _ABSURD_ACTION = 50
@@ -15,18 +17,22 @@ _ANT_COLUMNS = {27: "Ant-v4", 105: "Ant-v5", 111: "Ant-v2, Ant-v3, or Ant-v4 wit
 _HUMANOID_COLUMNS = {348: "Humanoid-v5", 376: "Humanoid-v4 or older"}
 
 
-def finite(role: str, values: Any, dtype: type = np.float32) -> np.ndarray:
+def numeric(role: str, values: Any, dtype: type = np.float32) -> np.ndarray:
     values = np.asarray(values)
     if values.dtype.kind not in "biuf" or values.ndim == 0:
         raise InputError(
             f"'{role}' must be an array of numbers, not {values.dtype} {values.shape}."
         )
     with np.errstate(all="ignore"):
-        values = values.astype(dtype, copy=False)
+        return values.astype(dtype, copy=False)
+
+
+def check_finite(role: str, values: np.ndarray, rows: np.ndarray | None = None) -> None:
+    """`rows` are the rows' numbers in the file."""
     if not (usable := np.isfinite(values)).all():
         at = tuple(np.argwhere(~usable)[0])
-        raise InputError(f"'{role}' has {values[at]} (or no value) in row {at[0]}.")
-    return values
+        row = at[0] if rows is None else rows[at[0]]
+        raise InputError(f"'{role}' has {values[at]} (or no value) in row {row}.")
 
 
 def one_per_row(role: str, values: np.ndarray) -> np.ndarray:
@@ -35,8 +41,12 @@ def one_per_row(role: str, values: np.ndarray) -> np.ndarray:
     return values.reshape(-1)
 
 
-def flags(role: str, values: Any) -> np.ndarray:
-    numbers = one_per_row(role, finite(role, values))
+def flags(role: str, values: Any, optional: np.ndarray) -> np.ndarray:
+    """The rows in `optional` need no value."""
+    numbers = one_per_row(role, numeric(role, values))
+    if len(numbers) == len(optional):
+        numbers = np.where(optional & np.isnan(numbers), 0, numbers)
+    check_finite(role, numbers)
     if len(odd := np.flatnonzero((numbers != 0) & (numbers != 1))):
         raise InputError(f"'{role}' must be 0 or 1, but is {numbers[odd[0]]:g} in row {odd[0]}.")
     return numbers == 1
@@ -65,7 +75,7 @@ def _flatten(role: str, values: Any, space: Any) -> np.ndarray:
             raise InputError(f"'{role}' has the parts {list(values)}, but lacks {missing}.")
         flat = [_flatten(f"{role}/{key}", values[key], part) for key, part in parts.items()]
         return np.concatenate(flat, axis=1)
-    array = finite(role, values)
+    array = numeric(role, values)
     if isinstance(space, gym.spaces.Discrete) and array.size == len(array):
         return (_discrete(role, array, space)[:, None] == choices(space)).astype(np.float32)
     both_shaped = isinstance(space, gym.spaces.Box) and array.ndim > 2 and len(space.shape) > 1
@@ -95,29 +105,53 @@ def _likely_cause(flat: np.ndarray, env: EnvFacts) -> str:
     )
 
 
-def usable_actions(
-    values: Any, env: EnvFacts | None, recorded_range: tuple[float, float] | None, notes: list[str]
-) -> np.ndarray:
-    """In the environment's units and box."""
-    actions = finite("actions", values)
+def shaped_actions(actions: np.ndarray, whole: bool, env: EnvFacts | None) -> np.ndarray:
+    """In the environment's shape and the file's units. `whole`: the file holds integers."""
     if env is None:
-        whole = np.asarray(values).dtype.kind in "iu" and actions.size == len(actions)
-        return actions.reshape(-1).astype(np.int64) if whole else actions.reshape(len(actions), -1)
+        discrete = whole and actions.size == len(actions)
+        return (
+            actions.reshape(-1).astype(np.int64) if discrete else actions.reshape(len(actions), -1)
+        )
     space = env.spaces.action
     if env.spaces.discrete and actions.size == len(actions):
         return _discrete("actions", actions, space)
     if actions[0].size != env.spaces.action_size or (env.spaces.discrete and not _one_hot(actions)):
         raise InputError(f"'actions' has shape {actions.shape}, but {env.name} takes {space}.")
-    if env.spaces.discrete:
-        return actions.argmax(-1) + space.start
-    actions = actions.reshape(-1, *space.shape)
+    return (
+        actions.argmax(-1) + space.start
+        if env.spaces.discrete
+        else actions.reshape(-1, *space.shape)
+    )
+
+
+def in_env_units(actions: np.ndarray, space: Any, recorded: Range) -> np.ndarray:
+    if not recorded:
+        return actions
     center, radius = (space.high + space.low) / 2, (space.high - space.low) / 2
-    if recorded_range:
-        low, high = recorded_range
-        actions = center + radius * (2 * actions - low - high) / (high - low)
-        notes.append(f"Rescaled actions from [{low:g}, {high:g}] to the environment's box.")
-    elif np.abs(actions).max() <= 1 < radius.min():
-        notes.append("All actions lie in [-1, 1]. If they are normalised, set 'demo_action_range'.")
+    low, high = recorded
+    return center + radius * (2 * actions - low - high) / (high - low)
+
+
+def share_outside(actions: np.ndarray, spaces: Spaces, recorded: Range) -> float:
+    """Values that are only rounded past a bound do not count."""
+    space = spaces.action
+    actions, margin = in_env_units(actions, space, recorded), 0.005 * (space.high - space.low)
+    return float(((actions < space.low - margin) | (actions > space.high + margin)).mean())
+
+
+def boxed_actions(
+    actions: np.ndarray, env: EnvFacts | None, recorded: Range, notes: list[str]
+) -> np.ndarray:
+    """In the environment's units and box."""
+    if env is None or env.spaces.discrete:
+        return actions
+    space = env.spaces.action
+    actions = in_env_units(actions, space, recorded)
+    if recorded:
+        notes.append(
+            "Rescaled actions from [{:g}, {:g}] to the environment's box.".format(*recorded)
+        )
+    center, radius = (space.high + space.low) / 2, (space.high - space.low) / 2
     if (absurd := np.abs(actions - center) > _ABSURD_ACTION * radius + 1e-6).any():
         at = tuple(np.argwhere(absurd)[0])
         raise InputError(

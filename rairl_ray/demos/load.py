@@ -1,19 +1,31 @@
 """`load_demos`: any source, any format."""
 
+import copy
 import glob
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import gymnasium as gym
 
 from rairl_ray.bundled import bundled_demos
 from rairl_ray.demos import readers
 from rairl_ray.demos.assemble import assemble
-from rairl_ray.demos.checks import flat_observations, usable_actions
+from rairl_ray.demos.checks import (
+    boxed_actions,
+    check_finite,
+    flat_observations,
+    numeric,
+    shaped_actions,
+)
 from rairl_ray.demos.demonstrations import Demonstrations
+from rairl_ray.demos.dynamics.referee import Referee
 from rairl_ray.demos.reading import Reading
+from rairl_ray.demos.roles import WIDE_ROLES
 from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.errors import InputError, describe, did_you_mean
 from rairl_ray.options import parse
@@ -26,12 +38,15 @@ def load_demos(
 
     `source` is a path, a glob, a list of those, the name of a bundled set, a DataFrame, or a dict
     of arrays or of one-array files. `options` are the `demo_*` settings, with or without that
-    prefix: `columns`, `drop_columns`, `action_range`, `boundaries`, `episodes` and `subsample`.
+    prefix: `columns`, `drop_columns`, `action_range`, `boundaries`, `observed`, `check_dynamics`,
+    `episodes` and `subsample`. An instance is never stepped: the steps are tried in a copy of it.
     """
     named = {f"demo_{key.removeprefix('demo_')}": value for key, value in options.items()}
     for key in set(named) - set(Reading.model_fields):
         raise InputError(f"Unknown option '{key}'.{did_you_mean(key, Reading.model_fields)}")
     facts = None if env is None else EnvFacts.of(env, env_config)
+    if facts and isinstance(env, gym.Env):
+        facts = replace(facts, make=partial(copy.deepcopy, env))
     return read_demos(source, facts, parse(Reading, named))
 
 
@@ -47,28 +62,40 @@ def demos_for(source: Any, env: EnvFacts, reading: Reading) -> Demonstrations:
 def read_demos(source: Any, env: EnvFacts | None, reading: Reading) -> Demonstrations:
     sources = readers.group(_expand(source))
     parts = []
-    for one in sources:
-        name = readers.label(one)
-        with _naming(name):
-            part = _read_one(one, env, reading)
-        notes = tuple(f"{name}: {note}" for note in part.notes) if sources[1:] else part.notes
-        parts.append(replace(part, notes=notes))
+    with Referee(env, reading) as referee:
+        for one in sources:
+            name = readers.label(one)
+            with _naming(name):
+                part = _read_one(one, env, reading, referee)
+            notes = tuple(f"{name}: {note}" for note in part.notes) if sources[1:] else part.notes
+            parts.append(replace(part, notes=notes))
     demos = Demonstrations.join(parts)
     if reading.demo_episodes is not None:
         demos = demos.choose(reading.demo_episodes)
     return demos.subsample(reading.demo_subsample)
 
 
-def _read_one(source: Any, env: EnvFacts | None, reading: Reading) -> Demonstrations:
+def _read_one(
+    source: Any, env: EnvFacts | None, reading: Reading, referee: Referee
+) -> Demonstrations:
     if isinstance(source, Path) and source.suffix == ".safetensors":
         source = Demonstrations.read(source)
     if not isinstance(source, Demonstrations):
-        return assemble(readers.read(source, reading.demo_columns), env, reading)
+        recording = readers.read(source, reading.demo_columns)
+        if isinstance(source, Path) and source in bundled_demos().values():
+            recording.rewards_measured = True
+            if env and env.name == recording.env_id:
+                referee = Referee(None, reading)
+        return assemble(recording, env, reading, referee)
     observations, successors = (
         flat_observations("observations", values, env, reading.demo_drop_columns)
         for values in (source.observations, source.next_observations)
     )
-    actions = usable_actions(source.actions, env, reading.demo_action_range, [])
+    actions = numeric("actions", source.actions)
+    for role, values in zip(WIDE_ROLES, (observations, successors, actions), strict=True):
+        check_finite(role, values)
+    actions = shaped_actions(actions, source.actions.dtype.kind in "iu", env)
+    actions = boxed_actions(actions, env, reading.demo_action_range, [])
     return replace(source, observations=observations, next_observations=successors, actions=actions)
 
 
@@ -99,6 +126,15 @@ def _naming(name: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{name} is not UTF-8 text. Save it as UTF-8; in a spreadsheet, as 'CSV UTF-8'."
+        ) from error
+    except MemoryError as error:
+        raise InputError(f"{name} does not fit in the free memory. {error}") from error
+    except OSError as error:
+        cause = error.strerror if error.errno else f"It is damaged. {describe(error)}"
+        raise InputError(f"{name} cannot be read. {cause}") from error
     except Exception as error:
         raise InputError(
             f"{name} is damaged or not in a known layout. {describe(error)}"

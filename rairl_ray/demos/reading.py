@@ -26,5 +26,7 @@ class Reading(Options):
     demo_drop_columns: Annotated[list[int], BeforeValidator(_listed)] = Field([])
     demo_action_range: Annotated[tuple[float, float], AfterValidator(_rising)] | None = None
     demo_boundaries: Size | list[Count] | Literal["jumps"] | None = None
+    demo_observed: Literal["before", "after"] | None = None
+    demo_check_dynamics: bool = True
     demo_episodes: Size | list[int] | Annotated[str, Field(pattern=":")] | None = None
     demo_subsample: Size = 1

@@ -10,6 +10,8 @@ import numpy as np
 from rairl_ray.errors import InputError
 
 MAX_BYTES = 16 * 2**30
+END_FLAGS = ("terminated", "truncated", "dones", "ends")
+Columns = dict[str, np.ndarray]
 
 
 @dataclass
@@ -21,6 +23,12 @@ class Recording:
     lengths: np.ndarray | None = None
     actions_normalized: bool = False
     env_id: str | None = None
+    # The names and widths of the columns that were put side by side for a role.
+    parts: dict[str, dict[str, int]] = field(default_factory=dict)
+    # Whether `lengths` are those of a vector environment's lanes.
+    side_by_side: bool = False
+    # Whether rewards that are all 0 are known to be the task's, and no placeholder.
+    rewards_measured: bool = False
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -30,6 +38,12 @@ class Recording:
             raise InputError("It holds no episodes.")
         lengths = np.array([len(episode["actions"]) for episode in episodes])
         return cls(concatenate(episodes), lengths, **facts)
+
+    def end_episodes(self, done: np.ndarray) -> None:
+        """From one flag for each episode, which a time limit sets too, as in `imitation`."""
+        assert self.lengths is not None
+        self.columns["dones"] = np.zeros(self.lengths.sum(), bool)
+        self.columns["dones"][self.lengths.cumsum() - 1] = done
 
 
 class Budget:
@@ -45,6 +59,12 @@ class Budget:
                 f"'{name}' declares {self._spent / 2**30:,.0f} GiB of data. "
                 f"The limit is {MAX_BYTES // 2**30} GiB a file."
             )
+
+
+def flagged(columns: Columns) -> np.ndarray:
+    """Which rows have an end flag of any kind."""
+    flags = [columns[role] for role in END_FLAGS if role in columns]
+    return np.any(flags, axis=0) if flags else np.zeros(len(columns["actions"]), bool)
 
 
 def concatenate(parts: Sequence[Any]) -> Any:

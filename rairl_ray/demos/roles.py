@@ -18,16 +18,19 @@ SPELLINGS = {
         "obs_tp1",
     ),
     "actions": ("actions", "action", "acts", "act", "acs", "ac", "a"),
-    "rewards": ("rewards", "reward", "rews", "rew", "r"),
+    "rewards": ("rewards", "reward", "rews", "rew", "next_reward", "r"),
     # Gymnasium's flag, which a time limit does not set.
     "terminated": ("terminated", "terminateds", "terminations", "termination", "is_terminal"),
     "truncated": ("truncated", "truncateds", "truncations", "truncation", "timeouts", "timeout"),
     # Older flags, which a time limit may set as well.
-    "dones": ("dones", "done", "terminals", "terminal"),
+    "dones": ("dones", "done", "terminals", "terminal", "next_done"),
     "ends": ("episode_terminals", "episode_ends", "is_last"),
     "starts": ("episode_starts", "episode_start", "is_first"),
     "episode_ids": ("episode", "episode_id", "episode_ids", "episode_index", "eps_id", "traj_id"),
     "steps": ("step", "steps", "timestep", "timesteps", "t", "frame_index"),
+    "lengths": ("episode_lengths", "ep_lengths", "ep_lens", "traj_lengths", "lengths"),
+    # Any name that ends so.
+    "padding": ("is_pad", "is_padding"),
 }
 WIDE_ROLES = ("observations", "next_observations", "actions")
 
@@ -40,11 +43,13 @@ def assign_roles(names: Iterable[str], chosen: ColumnMap) -> dict[str, list[str]
             hint = did_you_mean(role, SPELLINGS)
             raise InputError(f"'demo_columns' has the unknown role '{role}'.{hint}")
     roles = {role: _matching(names, patterns) for role, patterns in chosen.items()}
-    # Successors first, so that 'obs_next_0' is not taken for a part of 'obs'.
-    for role in sorted(SPELLINGS, key=lambda role: role != "next_observations"):
-        free = [name for name in names if not any(name in taken for taken in roles.values())]
-        if role not in roles and (found := _spelled(free, role)):
-            roles[role] = found
+    taken = {name for found in roles.values() for name in found}
+    free = [(plain(name), name) for name in names if name not in taken]
+    # These come first, so that 'obs_next_0' and 'obs_is_pad' are not taken for parts of 'obs'.
+    for role in sorted(SPELLINGS, key=lambda role: role not in ("padding", "next_observations")):
+        if role not in roles and (found := _spelled(free, role, roles)):
+            roles[role], taken = found, set(found)
+            free = [pair for pair in free if pair[1] not in taken]
     for role in ("observations", "actions"):
         if not roles.get(role):
             raise InputError(
@@ -56,7 +61,7 @@ def assign_roles(names: Iterable[str], chosen: ColumnMap) -> dict[str, list[str]
 
 def role_of_file(stem: str) -> str | None:
     """The role of a file such as 'expert_actions', which holds one array."""
-    words = _plain(stem)
+    words = plain(stem)
     named = [
         (len(spelling), role)
         for role, spellings in SPELLINGS.items()
@@ -66,23 +71,37 @@ def role_of_file(stem: str) -> str | None:
     return max(named)[1] if named and max(named)[1] not in ("episode_ids", "steps") else None
 
 
-def _spelled(names: list[str], role: str) -> list[str]:
-    plain = [(_plain(name), name) for name in names]
-    for spelling in SPELLINGS[role]:
-        if exact := [name for words, name in plain if words == spelling]:
+def _spelled(free: list[tuple[str, str]], role: str, roles: Mapping[str, list[str]]) -> list[str]:
+    """`free` has each name in plain words, and as it is written."""
+    if role == "padding":
+        return [name for words, name in free if words.endswith(SPELLINGS[role])]
+    words = [spelling for spelling in SPELLINGS[role] if len(spelling) > 1]
+    letters = [spelling for spelling in SPELLINGS[role] if len(spelling) == 1]
+    if {"obs0", "obs3"} & {spelled for spelled, _ in free} and "obs2" in words:
+        words.remove("obs2")
+    # A letter can stand for anything. 'r' is the reward only beside 's' or 'a'.
+    others = [*roles.get("observations", ()), *roles.get("actions", ())]
+    if role == "rewards" and not any(re.fullmatch(r"[sa]_?\d*", plain(n)) for n in others):
+        letters = []
+    return (
+        _called(free, words, role) or _prefixed(free, words, role) or _called(free, letters, role)
+    )
+
+
+def _called(free: list[tuple[str, str]], spellings: list[str], role: str) -> list[str]:
+    for spelling in spellings:
+        alike = [(words[len(spelling) :], n) for words, n in free if words.startswith(spelling)]
+        if exact := [name for rest, name in alike if not rest]:
             return _distinct(exact, [spelling] * len(exact))
-    if role not in WIDE_ROLES:
-        return []
-    for spelling in SPELLINGS[role]:
-        numbered = sorted(
-            (int(match[1]), name)
-            for words, name in plain
-            if (match := re.fullmatch(rf"{spelling}_?(\d+)", words))
-        )
-        if numbered:
+        numbered = sorted((int(r.lstrip("_")), n) for r, n in alike if re.fullmatch(r"_?\d+", r))
+        if numbered and role in WIDE_ROLES:
             return _distinct([name for _, name in numbered], [number for number, _ in numbered])
-    for spelling in SPELLINGS[role]:
-        named = [pair for pair in plain if len(spelling) > 2 and pair[0].startswith(f"{spelling}_")]
+    return []
+
+
+def _prefixed(free: list[tuple[str, str]], spellings: list[str], role: str) -> list[str]:
+    for spelling in spellings if role in WIDE_ROLES else ():
+        named = [pair for pair in free if len(spelling) > 2 and pair[0].startswith(f"{spelling}_")]
         if named:
             return _distinct([name for _, name in named], [words for words, _ in named])
     return []
@@ -95,16 +114,16 @@ def _distinct(names: list[str], keys: list[str] | list[int]) -> list[str]:
 
 
 def _matching(names: list[str], patterns: str | list[str]) -> list[str]:
-    found = []
+    found, known = [], set(names)
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
-        matches = [pattern] if pattern in names else fnmatch.filter(names, pattern)
+        matches = [pattern] if pattern in known else fnmatch.filter(names, pattern)
         if not matches:
             raise InputError(f"'demo_columns' names '{pattern}', which is not in {_listed(names)}.")
         found += matches
     return found
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 
 

@@ -1,18 +1,39 @@
 """The npz file that `rairl record` writes."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import numpy as np
 
+from rairl_ray.errors import InputError
 from rairl_ray.files import FORMAT_VERSION, atomically
 
-if TYPE_CHECKING:
-    from rairl_ray.learning.player import Played
+
+class Episode(Protocol):
+    """`observations` has a row more than `actions`."""
+
+    @property
+    def observations(self) -> Any: ...
+    @property
+    def actions(self) -> Any: ...
+    @property
+    def rewards(self) -> Any: ...
+    @property
+    def terminated(self) -> bool: ...
 
 
-def write_episodes(path: Path, episodes: Sequence["Played"], env_name: str) -> None:
+def check_unused(path: Path) -> None:
+    """Call it before the episodes are played as well, to fail at once."""
+    if os.path.lexists(path):
+        raise InputError(
+            f"{path} exists, and is never overwritten. Remove it or choose another name."
+        )
+
+
+def write_episodes(path: Path, episodes: Sequence[Episode], env_name: str) -> None:
+    check_unused(path)
     last_rows = np.cumsum([len(one.actions) for one in episodes]) - 1
     terminations, truncations = np.zeros((2, last_rows[-1] + 1), bool)
     terminations[last_rows] = [one.terminated for one in episodes]
@@ -29,3 +50,5 @@ def write_episodes(path: Path, episodes: Sequence["Played"], env_name: str) -> N
             env_id=np.array(env_name),
             format_version=np.array(FORMAT_VERSION),
         )
+        # Another command may have taken the name meanwhile.
+        check_unused(path)

@@ -15,16 +15,18 @@ from rairl_ray.errors import InputError, describe
 def read_named(names: Iterable[str], fetch: Callable[[str], Any], chosen: ColumnMap) -> Recording:
     """Only the arrays that have a role are fetched."""
     columns: dict[str, Any] = {}
+    widths = {}
     for role, parts in assign_roles(names, chosen).items():
         if len(parts) == 1:
             columns[role] = fetch(parts[0])
         elif all("/" in name for name in parts) and role not in chosen:
             columns[role] = {name.split("/", 1)[1]: fetch(name) for name in parts}
         else:
-            arrays = map(fetch, parts)
-            columns[role] = np.column_stack([array.reshape(len(array), -1) for array in arrays])
+            arrays = [array.reshape(len(array), -1) for array in map(fetch, parts)]
+            columns[role] = np.column_stack(arrays)
+            widths[role] = {name: a.shape[1] for name, a in zip(parts, arrays, strict=True)}
     if not isinstance(columns["actions"], list):
-        return Recording(columns)
+        return Recording(columns, parts=widths)
     # Lists hold one array for each episode.
     ragged = {role: value for role, value in columns.items() if isinstance(value, list)}
     episodes = zip(*ragged.values(), strict=True)
@@ -64,5 +66,7 @@ def _read_array_file(path: Path) -> Any:
             return read_text_array(path)
         with path.open("rb") as file:
             return read_npy(file, path.name, path.stat().st_size, Budget())
+    except (UnicodeDecodeError, MemoryError):
+        raise
     except Exception as error:
         raise InputError(f"In {path.name}: {describe(error)}") from error

@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 from rairl_ray.demos.readers import natural_order, rllib
 from rairl_ray.demos.readers.arrays import read_named
 from rairl_ray.demos.readers.hdf5 import minari_env_id
-from rairl_ray.demos.readers.table import split_final_observations
 from rairl_ray.demos.recording import Budget, Recording, map_arrays
 from rairl_ray.demos.roles import ColumnMap
 from rairl_ray.errors import InputError
@@ -33,7 +32,7 @@ def read_parquet(path: Path, chosen: ColumnMap) -> Recording:
             column = _to_numpy(name, file.read([name])[name])
             return rllib.unpack_rows(column, name) if from_rllib else column
 
-        recording = split_final_observations(read_named(names, fetch, chosen))
+        recording = read_named(names, fetch, chosen)
     pa.default_memory_pool().release_unused()
     recording.actions_normalized = from_rllib
     return recording
@@ -50,6 +49,7 @@ def read_hugging_face(folder: Path, chosen: ColumnMap) -> Recording:
     names.remove("terminal")
     recording = read_named(names, lambda name: _to_numpy(name, _items(table[name])), chosen)
     recording.lengths = table["acts"].combine_chunks().value_lengths().to_numpy()
+    recording.end_episodes(_to_numpy("terminal", table["terminal"]))
     return recording
 
 

@@ -27,12 +27,12 @@ def read_npz(path: Path, chosen: ColumnMap) -> Recording:
         if "format_version" in members:
             check_version(fetch("format_version").item(), "It")
         if {"indices", "terminal", "acts"} <= set(members):
-            # `imitation` sets 'terminal' for time limits too.
             recording = read_named(set(members) - {"terminal"}, fetch, chosen)
             steps = len(recording.columns["actions"])
             recording.lengths = np.diff(fetch("indices").astype(int), prepend=0, append=steps)
             if recording.lengths.min() < 1:
                 raise InputError("'indices' does not split the actions into episodes.")
+            recording.end_episodes(fetch("terminal"))
         else:
             recording = read_named(members, fetch, chosen)
         if "env_id" in members:

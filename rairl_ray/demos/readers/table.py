@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rairl_ray.demos.readers.arrays import read_named
-from rairl_ray.demos.recording import Recording, map_arrays, stack_rows
+from rairl_ray.demos.recording import Recording, stack_rows
 from rairl_ray.demos.roles import ColumnMap, assign_roles
 from rairl_ray.errors import InputError
 
@@ -17,16 +17,17 @@ _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 def read_frame(frame: pd.DataFrame, chosen: ColumnMap, decimal: str = ".") -> Recording:
     names = [str(name).strip() for name in frame.columns]
     roles = assign_roles(names, chosen)
+    columns = {name: c for name, (_, c) in reversed([*zip(names, frame.items(), strict=True)])}
 
     def fetch(name: str) -> Any:
-        column = frame.iloc[:, names.index(name)]
+        column = columns[name]
         if [name] != roles.get("episode_ids"):
             return numbers(column, name, decimal)
         if column.isna().any():
             raise InputError(f"'{name}' has no value in row {column.isna().argmax()}.")
         return pd.factorize(column)[0]
 
-    return split_final_observations(read_named(names, fetch, chosen))
+    return read_named(names, fetch, chosen)
 
 
 def numbers(column: pd.Series, name: str, decimal: str) -> Any:
@@ -56,18 +57,3 @@ def _parse(text: str, decimal: str) -> float | list[float]:
     if decimal == "," and "." in text:
         raise ValueError
     return float(_WORDS.get(text.lower(), text.replace(decimal, ".")))
-
-
-def split_final_observations(recording: Recording) -> Recording:
-    """Some tables close each episode with a row that has an observation and no action."""
-    columns, ids = recording.columns, recording.columns.get("episode_ids")
-    actions = columns["actions"]
-    if ids is None or not len(ids) or np.asarray(actions).dtype.kind != "f":
-        return recording
-    blank = np.isnan(actions.reshape(len(actions), -1)).all(1)
-    if np.array_equal(blank, np.append(ids[1:] != ids[:-1], True)):
-        observations = columns.pop("observations")
-        recording.columns = map_arrays(lambda a: a[~blank], columns) | {
-            "observations": observations
-        }
-    return recording

@@ -3,9 +3,10 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,14 @@ from rairl_ray.demos.roles import WIDE_ROLES, ColumnMap, assign_roles
 from rairl_ray.errors import InputError
 
 _SAMPLE_LINES, _CHUNK_CELLS = 200, 500_000
+# Each chunk costs time for every column, however few its rows.
+_FEWEST_CHUNK_ROWS = 10_000
 _WHITESPACE, _ONE_COLUMN = r"\s+", "\x1f"
 _SEPARATORS = ("\t", ";", "|", ",", _WHITESPACE, _ONE_COLUMN)
 _VALUE = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|\[[^a-df-z]*\]|nan|true|false", re.I)
+# Only a mark at the start of a cell opens a quotation: 5" is a length.
+_OPEN_QUOTE = re.compile(r'(?:^|(?<=[\t;|,])) *"')
+_QUOTED = re.compile(_OPEN_QUOTE.pattern + r'(?:[^"]|"")*+"')
 
 
 class _Layout(NamedTuple):
@@ -57,15 +63,24 @@ def read_text_array(path: Path) -> np.ndarray:
 def _layout_of(path: Path) -> _Layout:
     Budget().spend(path.name, [path.stat().st_size], 1)
     with path.open(encoding="utf-8-sig") as file:
-        return _find_layout([line.strip("\n") for line in islice(file, _SAMPLE_LINES)])
+        return _find_layout(list(islice(_records(file), _SAMPLE_LINES)))
+
+
+def _records(file: TextIO) -> Iterator[str]:
+    """Its lines, where a line break inside a quoted cell is a space."""
+    while line := file.readline():
+        while _OPEN_QUOTE.search(_QUOTED.sub("", line)) and (more := file.readline()):
+            line = line.rstrip("\n") + " " + more
+            if len(line) > csv.field_size_limit() and '"' not in more:
+                raise InputError(f"A quotation mark is never closed: {line[:60]!r}.")
+        yield line.rstrip("\n")
 
 
 def _read(path: Path, layout: _Layout, narrow: set[str]) -> pd.DataFrame:
     """The columns in `narrow` become float32 as they are read, which halves the memory."""
     chunks = []
     with path.open(encoding="utf-8-sig") as file:
-        for _ in range(layout.first_row):
-            file.readline()
+        list(islice(_records(file), layout.first_row))
         for chunk in pd.read_csv(
             file,
             sep=layout.separator,
@@ -73,7 +88,7 @@ def _read(path: Path, layout: _Layout, narrow: set[str]) -> pd.DataFrame:
             header=None,
             skipinitialspace=True,
             comment=layout.comment,
-            chunksize=_CHUNK_CELLS // layout.width + 1,
+            chunksize=max(_CHUNK_CELLS // layout.width, _FEWEST_CHUNK_ROWS),
             low_memory=False,
         ):
             names = [*layout.names, *[""] * chunk.shape[1]][: chunk.shape[1]]
@@ -135,5 +150,7 @@ def _as_header(names: list[str], row: list[str]) -> list[str] | None:
 def _cells(line: str, separator: str) -> list[str]:
     if separator == _WHITESPACE:
         return line.split()
+    if separator not in line and len(line) > csv.field_size_limit():
+        return [line]
     row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     return [cell.strip() for cell in row]
