@@ -42,7 +42,7 @@ class Reach(gym.Env):
 
 
 class Corridor(gym.Env):
-    """Few states, one of them all zeros, where action 0 stays put. There is no reward on the way."""
+    """Few states, one of them all zeros, where action 0 stays put. Only the end pays."""
 
     observation_space = gym.spaces.Box(0, 1, (1,))
     action_space = gym.spaces.Discrete(2)

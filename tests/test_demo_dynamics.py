@@ -1,5 +1,6 @@
 """A file's steps are tried in the environment: repaired, refused, or left as they are."""
 
+import random
 import subprocess
 import sys
 import time
@@ -185,6 +186,22 @@ def test_an_instance_is_checked_through_a_copy_and_its_reward_is_not_used():
     assert env.steps == 0
 
 
+class Gusty(Watched):
+    def step(self, action):
+        return super().step(action + 0.2 * np.random.normal() + 0.1 * random.random())
+
+
+def test_the_global_generators_neither_matter_nor_move():
+    notes = set()
+    for seed in range(3):
+        random.seed(seed)
+        np.random.seed(seed)
+        notes.add(load_demos(joined(record(PENDULUM, swinging, g=4), "dones"), Gusty).notes)
+        assert random.random() == random.Random(seed).random()
+        assert np.random.random() == np.random.RandomState(seed).random()
+    assert len(notes) == 1
+
+
 def test_a_slow_simulator_is_given_up(monkeypatch):
     monkeypatch.setattr(simulator, "_PLAY_SECONDS", 0.1)
     env = Watched(0.02)
@@ -210,12 +227,12 @@ def test_many_files_are_read_alike_for_the_price_of_a_few():
     assert many.steps < 2 * few.steps
 
 
-def test_no_torch_and_no_learning_code_is_imported():
+def test_neither_torch_nor_ray_is_imported():
     code = """import sys, numpy as np, rairl_ray.demos.write
 from rairl_ray import load_demos
 demos = load_demos("CartPole-v1")
 load_demos({"obs": demos.observations[:99], "actions": demos.actions[:99]}, "CartPole-v1")
-assert not {"torch", "rairl_ray.learning"} & set(sys.modules)"""
+assert not {"torch", "ray"} & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

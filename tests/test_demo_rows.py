@@ -271,3 +271,13 @@ def test_the_third_column_is_not_spinning_ups_successor():
     assert_steps(
         load_demos(table(SWINGS).rename(columns=lambda n: n.replace("_", ""))), SWINGS, (0, -1)
     )
+
+
+def test_numbered_episodes_that_never_leave_the_zero_state_are_no_padding():
+    episodes = record(Corridor, lambda *_: 0, 8)
+    assert_steps(load_demos(joined(episodes, "episode"), Corridor), episodes, (0, -1))
+
+
+def test_an_empty_reward_column_is_no_reward():
+    rows = joined(record("Pendulum-v1", swinging, 1))
+    assert load_demos(rows | {"rewards": np.full(200, np.nan)}).mean_return is None

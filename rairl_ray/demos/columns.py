@@ -37,6 +37,8 @@ def checked_columns(recording: Recording, env: EnvFacts | None, drop: list[int])
             values = checks.one_per_row(role, np.asarray(values))
         elif role in ("rewards", "steps"):
             values = checks.one_per_row(role, checks.numeric(role, values, np.float64))
+            if np.isnan(values).all():
+                continue
         elif role == "padding":
             values = checks.numeric(role, values).reshape(len(values), -1).any(1)
         else:

@@ -161,6 +161,9 @@ def _constant_tails(rows: _Rows) -> np.ndarray:
         return padding
     ends, starts = rows.tails()
     blank = rows.blank(ends)
+    # Nobody numbers the episodes that were never played.
+    if rows.few_states and len(set(rows.columns.get("episode_ids", padding)[ends[blank]])) > 1:
+        return padding
     for start, end, is_blank in np.column_stack([starts, ends, blank])[blank | (ends > starts)]:
         padding[_padding_start(rows, start, end, is_blank) : end + 1] = True
     return padding if not padding.all() else rows.none

@@ -1,14 +1,12 @@
 """The npz file that `rairl record` writes."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from rairl_ray.errors import InputError
-from rairl_ray.files import FORMAT_VERSION, atomically
+from rairl_ray.files import FORMAT_VERSION, atomically, check_new
 
 
 class Episode(Protocol):
@@ -24,16 +22,8 @@ class Episode(Protocol):
     def terminated(self) -> bool: ...
 
 
-def check_unused(path: Path) -> None:
-    """Call it before the episodes are played as well, to fail at once."""
-    if os.path.lexists(path):
-        raise InputError(
-            f"{path} exists, and is never overwritten. Remove it or choose another name."
-        )
-
-
 def write_episodes(path: Path, episodes: Sequence[Episode], env_name: str) -> None:
-    check_unused(path)
+    check_new(path)
     last_rows = np.cumsum([len(one.actions) for one in episodes]) - 1
     terminations, truncations = np.zeros((2, last_rows[-1] + 1), bool)
     terminations[last_rows] = [one.terminated for one in episodes]
@@ -51,4 +41,4 @@ def write_episodes(path: Path, episodes: Sequence[Episode], env_name: str) -> No
             format_version=np.array(FORMAT_VERSION),
         )
         # Another command may have taken the name meanwhile.
-        check_unused(path)
+        check_new(path)

@@ -1,7 +1,9 @@
 """Seeded random play. The environment's reward is never looked at."""
 
+import random
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -51,6 +53,19 @@ def random_steps(
             if terminated or truncated:
                 break
             observation, started = following, time.perf_counter()
+
+
+@contextmanager
+def own_randomness() -> Iterator[None]:
+    """Many environments draw from the global generators, which the caller may have seeded."""
+    states = random.getstate(), np.random.get_state()
+    random.seed(0)
+    np.random.seed(0)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
 
 
 def _random_action(rng: np.random.Generator, space: Any, effort: float) -> Any:

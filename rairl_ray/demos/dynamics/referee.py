@@ -12,6 +12,7 @@ import numpy as np
 
 from rairl_ray.demos.checks import Range, share_outside
 from rairl_ray.demos.dynamics.meanings import Meaning, action_ranges, orders
+from rairl_ray.demos.dynamics.play import own_randomness
 from rairl_ray.demos.dynamics.simulator import Simulator, quietly
 from rairl_ray.demos.dynamics.trial import UNRELATED, Fit, Trial
 from rairl_ray.demos.dynamics.units import fault_by_bounds, fault_in_observations
@@ -50,6 +51,7 @@ class Referee(ExitStack):
             return None
         if env.spaces.observation_size > _MOST_COLUMNS:
             return None
+        self.enter_context(own_randomness())
         try:
             with quietly():
                 return Simulator(self.enter_context(env.make()), env.spaces)
@@ -110,7 +112,8 @@ class Referee(ExitStack):
         ):
             notes.append(
                 f"{fit.misses.sum()} of {len(fit.misses)} steps that were tried go otherwise in "
-                f"{env.name}, so the file probably comes from other dynamics."
+                f"{env.name}. The file comes from other dynamics, unless chance or hidden state "
+                "explains it."
             )
         return Verdict(meaning, tuple(notes), exact and fit.agrees, related)
 

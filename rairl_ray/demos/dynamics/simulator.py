@@ -204,7 +204,7 @@ def quietly() -> Iterator[None]:
 
 
 def _take(steps: Iterator[Play], count: int) -> list[Play]:
-    """Fewer from a slow simulator. It is timed by its quickest step, which a busy machine spares."""
+    """Fewer from a slow simulator, timed by its quickest step, which a busy machine spares."""
     taken: list[Play] = []
     quickest, started = np.inf, time.perf_counter()
     for step in islice(steps, count):
