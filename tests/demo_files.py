@@ -1,6 +1,8 @@
 """The same episodes in every format, written by the format's own library where it installs."""
 
+import json
 import os
+import shutil
 from functools import partial
 from unittest import mock
 
@@ -224,7 +226,107 @@ def file_per_episode(folder, episodes):
     return folder / "episode_*.npz"
 
 
+def write_json(path, *values, **style):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lines = (json.dumps(value, default=lambda array: array.tolist(), **style) for value in values)
+    path.write_text("\n".join(lines))
+    return path
+
+
+def step_records(episodes):
+    names = {"obs": "observations", "action": "actions", "next_obs": "next_observations"}
+    rows = _renamed(episodes, **names, reward="rewards", done="dones")
+    return [dict(zip(rows, step, strict=True)) for step in zip(*rows.values(), strict=True)]
+
+
+def json_steps(folder, episodes):
+    return write_json(folder / "demos.jsonl", *step_records(episodes))
+
+
+def json_episodes(folder, episodes):
+    return write_json(folder / "demos.json", {"version": 1, "episodes": episodes}, indent=1)
+
+
+def lerobot(version, folder, episodes, **extra):
+    """Version 2 has a table for each episode, and version 3 packs several into one."""
+    names = {"observation.state": "observations", "action": "actions", "next.reward": "rewards"}
+    names |= {"next.done": "dones", "episode_index": "episode", "frame_index": "step"}
+    columns = _renamed(episodes, **names) | extra
+    table = pd.DataFrame({name: list(values) for name, values in columns.items()})
+    features = {name: {"dtype": str(values.dtype)} for name, values in columns.items()}
+    features["observation.images.top"] = {"dtype": "video"}
+    info = {"codebase_version": f"v{version}.0", "total_frames": len(table), "features": features}
+    write_json(folder / "set/meta/info.json", info)
+    for number, part in table.groupby(table["episode_index"] // (version - 1)):
+        name = f"episode_{number:06}" if version == 2 else f"file-{number:03}"
+        path = folder / f"set/data/chunk-{number // 2:03}/{name}.parquet"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        part.to_parquet(path, index=False)
+    return folder / "set"
+
+
+def hdf5_groups(folder, pattern, episodes):
+    return _hdf5(
+        folder,
+        **{
+            f"{pattern.format(5 * number)}/{name}": array
+            for number, episode in enumerate(episodes)
+            for name, array in episode.items()
+        },
+    )
+
+
+def robomimic(folder, episodes):
+    def arrays(one):
+        parts = {"eef": one["observations"][:, :2], "gripper": one["observations"][:, 2:]}
+        return (
+            {f"obs/{key}": part[:-1] for key, part in parts.items()}
+            | {f"next_obs/{key}": part[1:] for key, part in parts.items()}
+            | _renamed([one], actions="actions", rewards="rewards", dones="dones", states="step")
+        )
+
+    return hdf5_groups(folder, "data/demo_{}", [*map(arrays, episodes)])
+
+
+def maniskill(folder, episodes):
+    names = {"obs": "observations", "env_states/actors/cube": "observations"}
+    names |= {"terminated": "terminations", "truncated": "truncations"}
+    names |= {"actions": "actions", "rewards": "rewards"}
+    hdf5_groups(folder, "traj_{}", [{n: one[key] for n, key in names.items()} for one in episodes])
+    write_json(folder / "demos.json", {"env_info": {"env_id": ENV}, "episodes": [{"seed": 0}]})
+    return folder
+
+
+def zarr_buffer(version, folder, episodes):
+    import zarr
+
+    root = zarr.open_group(folder / "demos.zarr", mode="w", zarr_format=version)
+    arrays = _renamed(episodes, state="observations", action="actions", reward="rewards")
+    for name, array in (arrays | _renamed(episodes, terminated="terminations")).items():
+        root.create_array(f"data/{name}", data=array, chunks=(16, *array.shape[1:]))
+    root["meta/episode_ends"] = np.cumsum([len(one["actions"]) for one in episodes])
+    return folder / "demos.zarr"
+
+
+def zipped(writer, folder, episodes):
+    (folder / "plain").mkdir()
+    writer(folder / "plain", episodes)
+    archive = shutil.make_archive(folder / "demos", "zip", folder, "plain")
+    shutil.rmtree(folder / "plain")
+    return archive
+
+
+def npy_folders(folder, episodes):
+    for number, episode in enumerate(episodes):
+        (folder / f"take_{number}").mkdir()
+        for name, array in episode.items():
+            np.save(folder / f"take_{number}/{name}.npy", array)
+    return folder
+
+
 WITH_FINAL_OBSERVATIONS = {
+    "minari_parquet": partial(minari, "parquet"),
+    "zipped_arrays": partial(zipped, npy_folders),
     "minari_hdf5": partial(minari, "hdf5"),
     "minari_arrow": partial(minari, "arrow"),
     "arrays": lambda folder, episodes: rows_of(episodes),
@@ -234,11 +336,15 @@ WITH_FINAL_OBSERVATIONS = {
     for writer in (
         *(transitions_npz, ragged_npz, imitation_npz, imitation_folder, d4rl, rllib_json),
         *(rllib_episodes, rllib_columns, csv_table, parquet_table, file_per_episode),
+        *(json_steps, json_episodes, robomimic, maniskill),
     )
 }
 WRITERS = WITH_FINAL_OBSERVATIONS | {
     writer.__name__: writer for writer in (stable_baselines_npz, d3rlpy_1, d3rlpy_2, text_files)
 }
+WRITERS |= {f"lerobot_{version}": partial(lerobot, version) for version in (2, 3)}
+WRITERS |= {f"zarr_{version}": partial(zarr_buffer, version) for version in (2, 3)}
+WRITERS["zipped_zarr"] = partial(zipped, WRITERS["zarr_2"])
 
 
 def assert_holds(demos, episodes, final_observations=True):

@@ -35,9 +35,8 @@ def test_every_format_round_trips(name, seed, tmp_path):
 def test_damaged_files_are_refused_by_name(name, tmp_path):
     """A changed byte can leave a valid file, but nothing may crash or hang."""
     source, rng = files.WRITERS[name](tmp_path, random_episodes(0)), np.random.default_rng(0)
-    path = max(
-        (p for p in tmp_path.rglob("*") if p.suffix[1:] != "json" or "out" in p.parts), key=_size
-    )
+    stored = [p for p in sorted(tmp_path.rglob("*")) if p.suffix != ".json" or "json" in name]
+    path = max(stored, key=_size)
     whole = path.read_bytes()
     for cut in (0, 9, len(whole) // 2 + 1):
         path.write_bytes(whole[:cut])
@@ -130,7 +129,7 @@ def test_columns_can_be_mapped(tmp_path):
     assert (demos.observations.tolist(), demos.actions.tolist()) == ([[2, 1]], [[3, 4]])
 
 
-@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
 def test_dict_observations_from_minari(data_format, tmp_path):
     gym.register(f"Maze{data_format}-v0", "helpers:Maze")
     views = np.float32(np.arange(12).reshape(3, 2, 2) / 16)

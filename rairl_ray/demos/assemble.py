@@ -15,6 +15,7 @@ from rairl_ray.demos.fillers import drop_fillers, drop_frozen_tails
 from rairl_ray.demos.order import in_order
 from rairl_ray.demos.reading import Reading
 from rairl_ray.demos.recording import Columns, Recording
+from rairl_ray.demos.roles import listed
 from rairl_ray.demos.stacked import unstack
 from rairl_ray.demos.steps import Steps
 from rairl_ray.envs.facts import EnvFacts
@@ -42,6 +43,8 @@ def assemble(
         lack = "There are no rewards" if rewards is None else "Every reward is 0"
         notes.append(f"{lack}, so results show returns without a score.")
         rewards = np.full(len(steps.actions), np.nan)
+    if recording.unused:
+        notes.append(f"Not used: {listed(recording.unused)}.")
     return _demonstrations(steps, endings, rewards, notes)
 
 

@@ -1,5 +1,6 @@
 """Numbers of the right kind, shape and size for an environment."""
 
+import math
 from typing import Any
 
 import gymnasium as gym
@@ -61,11 +62,22 @@ def flat_observations(role: str, values: Any, env: EnvFacts | None, drop: list[i
             )
         flat = np.delete(flat, drop, axis=1)
     if env and flat.shape[1] != env.spaces.observation_size:
+        cause = _likely_cause(flat, env)
+        if isinstance(values, dict) and len(values) > 1:
+            widths = ", ".join(f"{key} ({width(part)})" for key, part in values.items())
+            cause = f"Its parts are {widths}: choose them in 'demo_columns', as 'obs/NAME'."
         raise InputError(
             f"'{role}' has shape {flat.shape}, but {env.name} has observations of shape "
-            f"({env.spaces.observation_size},). {_likely_cause(flat, env)}"
+            f"({env.spaces.observation_size},). {cause}"
         )
     return flat
+
+
+def width(values: Any) -> int:
+    """How many numbers a row has."""
+    if isinstance(values, dict):
+        return sum(map(width, values.values()))
+    return math.prod(np.shape(values)[1:])
 
 
 def _flatten(role: str, values: Any, space: Any) -> np.ndarray:

@@ -27,7 +27,9 @@ def checked_columns(recording: Recording, env: EnvFacts | None, drop: list[int])
     for role in sorted(raw, key=lambda role: role != "observations"):
         values: Any = raw.pop(role)
         if role.endswith("observations"):
-            if env and not drop:
+            if isinstance(values, dict):
+                _note_parts(recording, role, values, env)
+            elif env and not drop:
                 values = _by_key(values, recording.parts.get(role, {}), env.spaces.observation)
             values = checks.flat_observations(role, values, env, drop)
         elif role in ("episode_ids", "steps") and (np.ndim(values) == 0 or len(values) != rows):
@@ -72,6 +74,17 @@ def _take_lengths(recording: Recording, rows: int) -> None:
     whole = lengths.dtype.kind in "iu" and (lengths > 0).all()
     if recording.lengths is None and whole and lengths.sum() == rows:
         recording.lengths = lengths.astype(np.int64)
+
+
+def _note_parts(
+    recording: Recording, role: str, values: dict[str, Any], env: EnvFacts | None
+) -> None:
+    """A Dict space takes the parts that it names. Any other takes all, in an order to be tried."""
+    space = env.spaces.observation if env else None
+    if not isinstance(space, gym.spaces.Dict):
+        recording.parts[role] = {key: checks.width(values[key]) for key in sorted(values)}
+    elif role == "observations":
+        recording.unused += [f"{role}/{key}" for key in values if key not in space.spaces]
 
 
 def _by_key(values: Any, parts: dict[str, int], space: Any) -> Any:

@@ -1,8 +1,8 @@
 """`load_demos`: any source, any format."""
 
 import copy
-import glob
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +14,7 @@ import gymnasium as gym
 
 from rairl_ray.bundled import bundled_demos
 from rairl_ray.demos import readers
+from rairl_ray.demos.archive import unpacked
 from rairl_ray.demos.assemble import assemble
 from rairl_ray.demos.checks import (
     boxed_actions,
@@ -25,7 +26,8 @@ from rairl_ray.demos.checks import (
 from rairl_ray.demos.demonstrations import Demonstrations
 from rairl_ray.demos.dynamics.referee import Referee
 from rairl_ray.demos.reading import Reading
-from rairl_ray.demos.roles import WIDE_ROLES
+from rairl_ray.demos.roles import WIDE_ROLES, NoDemonstrationsError, listed
+from rairl_ray.demos.sources import datasets_in, expand, group, is_text, label, split_sidecars
 from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.errors import InputError, describe, did_you_mean
 from rairl_ray.options import parse
@@ -60,24 +62,59 @@ def demos_for(source: Any, env: EnvFacts, reading: Reading) -> Demonstrations:
 
 
 def read_demos(source: Any, env: EnvFacts | None, reading: Reading) -> Demonstrations:
-    sources = readers.group(_expand(source))
-    parts = []
     with Referee(env, reading) as referee:
-        for one in sources:
-            name = readers.label(one)
-            with _naming(name):
-                part = _read_one(one, env, reading, referee)
-            notes = tuple(f"{name}: {note}" for note in part.notes) if sources[1:] else part.notes
-            parts.append(replace(part, notes=notes))
-    demos = Demonstrations.join(parts)
+        demos = _read_all(expand(source), env, reading, referee)
     if reading.demo_episodes is not None:
         demos = demos.choose(reading.demo_episodes)
     return demos.subsample(reading.demo_subsample)
 
 
+def _read_all(
+    sources: list[Any], env: EnvFacts | None, reading: Reading, referee: Referee
+) -> Demonstrations:
+    sources, sidecars = split_sidecars(sources)
+    sources = group(sources, reading.demo_columns)
+    parts: list[Demonstrations] = []
+    noted: dict[str, list[str]] = defaultdict(list)
+    for source in sources:
+        try:
+            with _naming(label(source)):
+                parts.append(_read_one(source, env, reading, referee))
+        except NoDemonstrationsError:
+            if not is_text(source) or (source is sources[-1] and not parts):
+                raise
+            sidecars.append(source)
+            continue
+        for note in parts[-1].notes:
+            noted[note].append(label(source))
+    notes = [*noted]
+    if parts[1:]:
+        notes = [f"{f'{len(at):,} files' if at[1:] else at[0]}: {n}" for n, at in noted.items()]
+    if sidecars:
+        notes.append(f"Not read as demonstrations: {listed([path.name for path in sidecars])}.")
+    return replace(Demonstrations.join(parts), notes=tuple(notes))
+
+
+def _read_archive(
+    path: Path, env: EnvFacts | None, reading: Reading, referee: Referee
+) -> Demonstrations:
+    with unpacked(path) as folder:
+
+        def inside(text: str) -> str:
+            return text.replace(f"{folder}{os.sep}", "").replace(str(folder), "The archive")
+
+        try:
+            demos = _read_all(datasets_in(folder), env, reading, referee)
+        except InputError as error:
+            raise InputError(inside(str(error))) from error
+    return replace(demos, notes=tuple(map(inside, demos.notes)))
+
+
 def _read_one(
     source: Any, env: EnvFacts | None, reading: Reading, referee: Referee
 ) -> Demonstrations:
+    if isinstance(source, Path) and source.suffix.lower() == ".zip":
+        return _read_archive(source, env, reading, referee)
     if isinstance(source, Path) and source.suffix == ".safetensors":
         source = Demonstrations.read(source)
     if not isinstance(source, Demonstrations):
@@ -99,33 +136,13 @@ def _read_one(
     return replace(source, observations=observations, next_observations=successors, actions=actions)
 
 
-def _expand(source: Any) -> list[Any]:
-    if isinstance(source, list | tuple):
-        if not source:
-            raise InputError("'demos' is an empty list.")
-        return [one for part in source for one in _expand(part)]
-    if not isinstance(source, str | os.PathLike):
-        return [source]
-    name, bundled = os.path.expanduser(source), bundled_demos()
-    if name in bundled:
-        return [bundled[name]]
-    found = [name] if os.path.exists(name) else glob.glob(name, recursive=True)
-    if not found:
-        raise InputError(
-            f"Demonstrations '{name}' do not exist. Give a file, a folder or a glob, or one of the "
-            f"bundled sets: {', '.join(bundled)}."
-        )
-    paths = sorted(map(Path, found), key=readers.natural_order)
-    return [one for path in paths for one in readers.datasets_in(path)]
-
-
 @contextmanager
 def _naming(name: str) -> Iterator[None]:
     """Parsers raise all kinds of errors on a damaged file."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+        raise type(error)(f"{name}: {error}") from error
     except UnicodeDecodeError as error:
         raise InputError(
             f"{name} is not UTF-8 text. Save it as UTF-8; in a spreadsheet, as 'CSV UTF-8'."

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,8 @@ class Recording:
     side_by_side: bool = False
     # Whether rewards that are all 0 are known to be the task's, and no placeholder.
     rewards_measured: bool = False
+    # The names of arrays and columns that have no role.
+    unused: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -37,7 +40,25 @@ class Recording:
         if not episodes:
             raise InputError("It holds no episodes.")
         lengths = np.array([len(episode["actions"]) for episode in episodes])
+        # Rows that one episode lacks and another has too many would shift all between them.
+        for role in episodes[0]:
+            rows = np.array([len(first_array(episode.get(role, ()))) for episode in episodes])
+            for odd in np.flatnonzero(rows - lengths != rows[0] - lengths[0]):
+                raise InputError(
+                    f"Episode {odd} has {rows[odd]:,} rows of '{role}' for {lengths[odd]:,} "
+                    f"actions, but episode 0 has {rows[0]:,} for {lengths[0]:,}."
+                )
         return cls(concatenate(episodes), lengths, **facts)
+
+    @classmethod
+    def join(cls, episodes: Sequence["Recording"]) -> "Recording":
+        if len(episodes) == 1 and episodes[0].lengths is not None:
+            return episodes[0]
+        joined = cls.of_episodes([episode.columns for episode in episodes])
+        joined.parts, joined.unused = episodes[0].parts, episodes[0].unused
+        if all(episode.lengths is not None for episode in episodes):
+            joined.lengths = concatenate([episode.lengths for episode in episodes])
+        return joined
 
     def end_episodes(self, done: np.ndarray) -> None:
         """From one flag for each episode, which a time limit sets too, as in `imitation`."""
@@ -73,10 +94,33 @@ def concatenate(parts: Sequence[Any]) -> Any:
     return np.concatenate(parts)
 
 
-def stack_rows(rows: Sequence[Any]) -> Any:
-    if isinstance(rows[0], dict):
-        return {key: stack_rows([row[key] for row in rows]) for key in rows[0]}
-    return np.array(rows)
+def stack_rows(rows: Sequence[Any], name: str = "a column") -> Any:
+    """A row that is None becomes NaN."""
+    sample = next((row for row in rows if row is not None), np.nan)
+    if isinstance(sample, dict) and all(isinstance(row, dict | None) for row in rows):
+        return {
+            key: stack_rows([row and row.get(key) for row in rows], f"{name}/{key}")
+            for key in sample
+        }
+    with suppress(ValueError):
+        blank = np.full(np.shape(sample), np.nan)
+        array = np.array([blank if row is None else row for row in rows])
+        if array.dtype.kind in "biuf" or all(isinstance(row, str) for row in rows):
+            return array
+    odd = next((n for n, row in enumerate(rows) if row is not None and not _like(row, sample)), 0)
+    raise InputError(
+        f"'{name}' has {rows[odd]!r:.60} in row {odd}, where numbers like the others should be."
+    )
+
+
+def _like(row: Any, sample: Any) -> bool:
+    with suppress(ValueError):
+        return np.asarray(row).dtype.kind in "biuf" and np.shape(row) == np.shape(sample)
+    return False
+
+
+def first_array(value: Any) -> Any:
+    return first_array(next(iter(value.values()), ())) if isinstance(value, dict) else value
 
 
 def map_arrays(function: Callable[[np.ndarray], Any], value: Any) -> Any:

@@ -35,6 +35,10 @@ SPELLINGS = {
 WIDE_ROLES = ("observations", "next_observations", "actions")
 
 
+class NoDemonstrationsError(InputError):
+    """Nothing in a file is an observation or an action, so it may only describe others."""
+
+
 def assign_roles(names: Iterable[str], chosen: ColumnMap) -> dict[str, list[str]]:
     """For each role that is present, the names that make it up, in order."""
     names = list(names)
@@ -43,6 +47,10 @@ def assign_roles(names: Iterable[str], chosen: ColumnMap) -> dict[str, list[str]
             hint = did_you_mean(role, SPELLINGS)
             raise InputError(f"'demo_columns' has the unknown role '{role}'.{hint}")
     roles = {role: _matching(names, patterns) for role, patterns in chosen.items()}
+    # robomimic has each part of 'obs' in 'next_obs' too.
+    mirrored = [f"next_{name}" for name in roles.get("observations", ())]
+    if mirrored and set(mirrored) <= set(names):
+        roles.setdefault("next_observations", mirrored)
     taken = {name for found in roles.values() for name in found}
     free = [(plain(name), name) for name in names if name not in taken]
     # These come first, so that 'obs_next_0' and 'obs_is_pad' are not taken for parts of 'obs'.
@@ -52,11 +60,32 @@ def assign_roles(names: Iterable[str], chosen: ColumnMap) -> dict[str, list[str]
             free = [pair for pair in free if pair[1] not in taken]
     for role in ("observations", "actions"):
         if not roles.get(role):
-            raise InputError(
-                f"Found no {role} among {_listed(names)}. Name them with 'demo_columns', "
+            some = roles.get("observations") or roles.get("actions")
+            raise (InputError if some else NoDemonstrationsError)(
+                f"Found no {role} among {listed(names)}. Name them with 'demo_columns', "
                 f"such as {{{role}: NAME}}."
             )
     return {role: found for role, found in roles.items() if found}
+
+
+def patterns_in(chosen: ColumnMap) -> set[str]:
+    return {
+        one for given in chosen.values() for one in ([given] if isinstance(given, str) else given)
+    }
+
+
+def names_nested(chosen: ColumnMap) -> bool:
+    """Whether something inside a group is asked for, as in 'obs/joints'."""
+    return any("/" in pattern for pattern in patterns_in(chosen))
+
+
+def unused_names(names: Iterable[str], roles: Mapping[str, list[str]]) -> list[str]:
+    """A group stands for all that is in it, unless some of that is used."""
+    used = {name for found in roles.values() for name in found}
+    above = {name[: slash.start()] for name in used for slash in re.finditer("/", name)}
+    rest = [name for name in names if name and name not in used and name not in above]
+    covered = used | set(rest)
+    return [name for name in rest if name.rpartition("/")[0] not in covered]
 
 
 def role_of_file(stem: str) -> str | None:
@@ -109,7 +138,7 @@ def _prefixed(free: list[tuple[str, str]], spellings: list[str], role: str) -> l
 
 def _distinct(names: list[str], keys: list[str] | list[int]) -> list[str]:
     if len(set(keys)) < len(keys):
-        raise InputError(f"A column appears twice among {_listed(names)}.")
+        raise InputError(f"A column appears twice among {listed(names)}.")
     return names
 
 
@@ -118,7 +147,7 @@ def _matching(names: list[str], patterns: str | list[str]) -> list[str]:
     for pattern in [patterns] if isinstance(patterns, str) else patterns:
         matches = [pattern] if pattern in known else fnmatch.filter(names, pattern)
         if not matches:
-            raise InputError(f"'demo_columns' names '{pattern}', which is not in {_listed(names)}.")
+            raise InputError(f"'demo_columns' names '{pattern}', which is not in {listed(names)}.")
         found += matches
     return found
 
@@ -127,5 +156,5 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     return ", ".join(map(repr, names[:30])) + (", ..." if len(names) > 30 else "") or "nothing"

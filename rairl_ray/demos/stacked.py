@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rairl_ray.demos.recording import Recording, map_arrays
+from rairl_ray.demos.recording import Recording, first_array, map_arrays
 from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.errors import InputError
 
@@ -15,14 +15,14 @@ _COMPARED = 2_000_000
 def unstack(recording: Recording, env: EnvFacts | None) -> None:
     """They become rows."""
     columns = recording.columns
-    observations, actions = _first(columns["observations"]), columns["actions"]
+    observations, actions = first_array(columns["observations"]), columns["actions"]
     if recording.lengths is not None or not _is_stacked(columns["observations"], actions, env):
         return
     extra = tuple(np.subtract(observations.shape[:2], actions.shape[:2]))
     if extra not in ((0, 0), (0, 1), (1, 0)):
         return
     lengths = columns.pop("lengths", None)
-    columns = {role: a for role, a in columns.items() if np.ndim(_first(a)) > 1}
+    columns = {role: a for role, a in columns.items() if np.ndim(first_array(a)) > 1}
     if extra == (1, 0) or (extra == (0, 0) and lengths is None and _time_is_first(columns)):
         columns = map_arrays(lambda array: array.swapaxes(0, 1), columns)
         recording.side_by_side = True
@@ -37,10 +37,6 @@ def unstack(recording: Recording, env: EnvFacts | None) -> None:
             raise InputError(f"'lengths' does not fit {count:,} episodes of {steps:,} rows.")
         columns["padding"] = np.arange(steps) >= lengths[:, None]
     recording.columns = map_arrays(lambda array: array.reshape(-1, *array.shape[2:]), columns)
-
-
-def _first(value: Any) -> Any:
-    return _first(next(iter(value.values()))) if isinstance(value, dict) else value
 
 
 def _is_stacked(observations: Any, actions: Any, env: EnvFacts | None) -> bool:
@@ -62,11 +58,11 @@ def _time_is_first(columns: dict[str, Any]) -> bool:
     shape = columns["actions"].shape[:2]
     if min(shape) == 1:
         return False
-    observations = _first(columns["observations"]).reshape(*shape, -1)
+    observations = first_array(columns["observations"]).reshape(*shape, -1)
     kept = slice(_COMPARED // (shape[0] * shape[1]) + 1)
     observations = np.nan_to_num(observations[..., kept].astype(np.float32))
     if "next_observations" in columns:
-        following = _first(columns["next_observations"]).reshape(*shape, -1)[..., kept]
+        following = first_array(columns["next_observations"]).reshape(*shape, -1)[..., kept]
         down = (following[:-1] == observations[1:]).all(-1).mean()
         across = (following[:, :-1] == observations[:, 1:]).all(-1).mean()
         if max(down, across) > 0:

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from rairl_ray.demos.recording import Budget, Recording, map_arrays
-from rairl_ray.demos.roles import ColumnMap, assign_roles
+from rairl_ray.demos.roles import ColumnMap, assign_roles, unused_names
 from rairl_ray.errors import InputError, describe
 
 
 def read_named(names: Iterable[str], fetch: Callable[[str], Any], chosen: ColumnMap) -> Recording:
     """Only the arrays that have a role are fetched."""
     columns: dict[str, Any] = {}
-    widths = {}
-    for role, parts in assign_roles(names, chosen).items():
+    widths, names = {}, list(names)
+    roles = assign_roles(names, chosen)
+    for role, parts in roles.items():
         if len(parts) == 1:
             columns[role] = fetch(parts[0])
         elif all("/" in name for name in parts) and role not in chosen:
@@ -25,12 +26,13 @@ def read_named(names: Iterable[str], fetch: Callable[[str], Any], chosen: Column
             arrays = [array.reshape(len(array), -1) for array in map(fetch, parts)]
             columns[role] = np.column_stack(arrays)
             widths[role] = {name: a.shape[1] for name, a in zip(parts, arrays, strict=True)}
+    unused = unused_names(names, roles)
     if not isinstance(columns["actions"], list):
-        return Recording(columns, parts=widths)
+        return Recording(columns, parts=widths, unused=unused)
     # Lists hold one array for each episode.
     ragged = {role: value for role, value in columns.items() if isinstance(value, list)}
-    episodes = zip(*ragged.values(), strict=True)
-    return Recording.of_episodes([dict(zip(ragged, one, strict=True)) for one in episodes])
+    episodes = [dict(zip(ragged, one, strict=True)) for one in zip(*ragged.values(), strict=True)]
+    return Recording.of_episodes(episodes, unused=unused)
 
 
 def read_mapping(source: Mapping[str, Any], chosen: ColumnMap) -> Recording:
@@ -39,7 +41,7 @@ def read_mapping(source: Mapping[str, Any], chosen: ColumnMap) -> Recording:
     def fetch(name: str) -> Any:
         value = source[name]
         if isinstance(value, str | os.PathLike):
-            return _read_array_file(Path(value).expanduser())
+            return read_array_file(Path(value).expanduser())
         return map_arrays(array_or_episodes, value)
 
     return read_named(source, fetch, chosen)
@@ -55,7 +57,7 @@ def array_or_episodes(value: Any) -> np.ndarray | list[np.ndarray]:
     return np.asarray(value)
 
 
-def _read_array_file(path: Path) -> Any:
+def read_array_file(path: Path) -> Any:
     from rairl_ray.demos.readers.npz import read_npy
     from rairl_ray.demos.readers.text import read_text_array
 

@@ -1,32 +1,39 @@
-"""HDF5: D4RL's and d3rlpy's flat arrays, and Minari's group for each episode."""
+"""HDF5: flat arrays, or a group for each episode as in Minari, robomimic and ManiSkill."""
 
 import json
 import math
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from rairl_ray.demos.readers.arrays import read_named
 from rairl_ray.demos.recording import Budget, Recording, ending
-from rairl_ray.demos.roles import ColumnMap, assign_roles
+from rairl_ray.demos.roles import ColumnMap, assign_roles, names_nested, unused_names
+from rairl_ray.demos.sources import natural_order
 from rairl_ray.errors import InputError
 
 # Twice what gzip can do.
 _MAX_COMPRESSION = 2000
+_EPISODE = re.compile(r"(episode|ep|demo|traj|trajectory)_?\d+")
+_ROBOTS = ("demo_", "traj_")
 
 
 def read_hdf5(path: Path, chosen: ColumnMap) -> Recording:
     with h5py.File(path, "r", locking=False) as file:
         if "num_episodes" in file and "observations_0" in file:
             return _read_d3rlpy_episodes(file)
-        numbered = [name for name in file if re.fullmatch(r"episode_\d+", name)]
-        groups = [_member(file, name) for name in sorted(numbered, key=lambda n: int(n[8:]))]
-        if not groups:
-            return _read_groups([file], chosen)[0]
-        return Recording.of_episodes([part.columns for part in _read_groups(groups, chosen)])
+        data = _member(file, "data") if "data" in file else None
+        for parent in (file, data) if isinstance(data, h5py.Group) else (file,):
+            numbered = sorted(filter(_EPISODE.fullmatch, parent), key=natural_order)
+            # Isaac Lab leaves a group empty when a take is abandoned.
+            if groups := [group for name in numbered if len(group := _member(parent, name))]:
+                return _read_episodes(groups, chosen, from_robot=numbered[0][:5] in _ROBOTS)
+        return read_named(_names(file, chosen), partial(_fetch, file, Budget()), chosen)
 
 
 def read_minari(folder: Path, chosen: ColumnMap) -> Recording:
@@ -41,13 +48,44 @@ def minari_env_id(folder: Path) -> str | None:
     return json.loads(spec)["id"] if spec else None
 
 
-def _read_groups(groups: list[h5py.Group], chosen: ColumnMap) -> list[Recording]:
-    nested = [
-        name for given in chosen.values() for name in ([given] if isinstance(given, str) else given)
-    ]
-    names = [*groups[0], *(name for name in nested if "/" in name and name in groups[0])]
-    roles, budget = assign_roles(names, chosen), Budget()
-    return [read_named(names, partial(_fetch, group, budget), roles) for group in groups]
+def _names(group: h5py.Group, chosen: ColumnMap) -> list[str]:
+    inner: list[str] = []
+    if names_nested(chosen):
+        group.visit(inner.append)
+    return [*dict.fromkeys([*group, *inner])]
+
+
+def _read_episodes(groups: list[h5py.Group], chosen: ColumnMap, from_robot: bool) -> Recording:
+    first, budget = groups[0], Budget()
+    names = _names(first, chosen)
+    # In robomimic and Isaac Lab, 'states' are the simulator's.
+    raw = "env_states" in first or {"env_args", "env"} & set(first.parent.attrs)
+    observed = "obs" in first and len(_member(first, "obs"))
+    if raw and not observed and "observations" not in chosen:
+        raise InputError(
+            "It holds the simulator's states, but no observations. Add them with robomimic's "
+            "dataset_states_to_obs.py or ManiSkill's replay_trajectory, or name them in "
+            "'demo_columns'."
+        )
+    roles = assign_roles(names, chosen)
+    used = [name for found in roles.values() for name in found]
+    episodes = [read_named(used, partial(_fetch, group, budget), roles) for group in groups]
+    for episode in episodes if from_robot else ():
+        _end_once(episode.columns)
+    return replace(Recording.join(episodes), unused=unused_names(names, roles))
+
+
+def _end_once(columns: dict[str, Any]) -> None:
+    """These recorders go on after a success and past the time limit, with the flag left on."""
+    rows = np.arange(len(columns["actions"]))
+    flags = {r: np.ravel(columns[r]) for r in ("terminated", "dones", "truncated") if r in columns}
+    if any(len(flag) != len(rows) for flag in flags.values()):
+        return
+    ended = np.flatnonzero(flags.get("terminated", flags.get("dones", 0)))
+    last = ended[0] if len(ended) else len(rows) - 1
+    columns["padding"] = rows > last
+    if "truncated" in flags:
+        columns["truncated"] = flags["truncated"] * (rows == last)
 
 
 def _read_d3rlpy_episodes(file: h5py.File) -> Recording:
@@ -80,6 +118,6 @@ def _fetch(group: h5py.Group, budget: Budget, name: str) -> Any:
 def _member(group: h5py.Group, name: str) -> Any:
     for part in name.split("/"):
         if not isinstance(group.get(part, getlink=True), h5py.HardLink):
-            raise InputError(f"'{name}' is missing, or is a link.")
+            raise InputError(f"'{name}' is missing from {group.name}, or is a link.")
         group = group[part]
     return group

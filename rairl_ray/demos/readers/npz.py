@@ -26,15 +26,17 @@ def read_npz(path: Path, chosen: ColumnMap) -> Recording:
 
         if "format_version" in members:
             check_version(fetch("format_version").item(), "It")
-        if {"indices", "terminal", "acts"} <= set(members):
-            recording = read_named(set(members) - {"terminal"}, fetch, chosen)
+        names = [name for name in members if name not in ("format_version", "env_id")]
+        if {"indices", "terminal", "acts"} <= set(names):
+            names = [name for name in names if name not in ("indices", "terminal")]
+            recording = read_named(names, fetch, chosen)
             steps = len(recording.columns["actions"])
             recording.lengths = np.diff(fetch("indices").astype(int), prepend=0, append=steps)
             if recording.lengths.min() < 1:
                 raise InputError("'indices' does not split the actions into episodes.")
             recording.end_episodes(fetch("terminal"))
         else:
-            recording = read_named(members, fetch, chosen)
+            recording = read_named(names, fetch, chosen)
         if "env_id" in members:
             recording.env_id = str(fetch("env_id"))
     return recording

@@ -1,8 +1,7 @@
 """RLlib's recordings, read without Ray. It records actions in [-1, 1]."""
 
 import base64
-import json
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
 import lz4.frame
@@ -15,31 +14,22 @@ from rairl_ray.demos.recording import Budget, Recording, concatenate, ending, ma
 from rairl_ray.demos.roles import ColumnMap
 from rairl_ray.errors import InputError
 
+BATCH_TYPES = ("SampleBatch", "MultiAgentBatch")
 _MAX_PACKED_BYTES = 2**30
 
 
-def read_json_batches(path: Path, chosen: ColumnMap) -> Recording:
-    """One batch of columns on each line."""
-    budget, batches, from_rllib = Budget(), [], False
-    budget.spend(path.name, [path.stat().st_size], 1)
-    with path.open(encoding="utf-8-sig") as file:
-        for number, line in enumerate(file, 1):
-            if not line.strip():
-                continue
-            try:
-                batch = json.loads(line)
-            except ValueError as error:
-                raise InputError(f"Line {number} is not one whole JSON object ({error}).") from None
-            from_rllib = batch.get("type") in ("SampleBatch", "MultiAgentBatch")
-            if "policy_batches" in batch:
-                if len(batch["policy_batches"]) != 1:
-                    raise InputError(f"Line {number} holds several agents' data.")
-                (batch,) = batch["policy_batches"].values()
-            recording = read_named(batch, lambda n: _column(batch[n], n, budget), chosen)  # noqa: B023
-            batches.append(recording.columns)
-    if not batches:
-        raise InputError("It holds no steps.")
-    return Recording(concatenate(batches), actions_normalized=from_rllib)
+def read_batches(batches: Iterable[dict[str, Any]], chosen: ColumnMap) -> Recording:
+    """Each is an object of columns, and may end in the middle of an episode."""
+    budget, parts = Budget(), []
+    for number, batch in enumerate(batches, 1):
+        if "policy_batches" in batch:
+            if len(batch["policy_batches"]) != 1:
+                raise InputError(f"Line {number} holds several agents' data.")
+            (batch,) = batch["policy_batches"].values()
+        batch.pop("type", None)
+        parts.append(read_named(batch, lambda n: _column(batch[n], n, budget), chosen))  # noqa: B023
+    columns = concatenate([part.columns for part in parts])
+    return Recording(columns, actions_normalized=True, unused=parts[0].unused)
 
 
 def unpack_rows(column: Any, name: str) -> Any:

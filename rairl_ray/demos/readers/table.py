@@ -35,7 +35,7 @@ def numbers(column: pd.Series, name: str, decimal: str) -> Any:
     if pd.api.types.is_numeric_dtype(column) or column.empty:
         return column.to_numpy()
     if isinstance(column.iloc[0], np.ndarray | list | tuple | dict):
-        return stack_rows(column.tolist())
+        return stack_rows(column.tolist(), name)
     rows = []
     for row, cell in enumerate(column):
         try:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from rairl_ray.demos.readers.table import numbers, read_frame
 from rairl_ray.demos.recording import Budget, Recording
-from rairl_ray.demos.roles import WIDE_ROLES, ColumnMap, assign_roles
+from rairl_ray.demos.roles import WIDE_ROLES, ColumnMap, NoDemonstrationsError, assign_roles
 from rairl_ray.errors import InputError
 
 _SAMPLE_LINES, _CHUNK_CELLS = 200, 500_000
@@ -102,7 +102,7 @@ def _find_layout(lines: list[str]) -> _Layout:
     """Under the right separator, the most lines are rows of values, and a header fits them."""
     candidates = [found for separator in _SEPARATORS if (found := _layout_under(separator, lines))]
     if not candidates:
-        raise InputError(f"Found no row of numbers in its first {_SAMPLE_LINES} lines.")
+        raise NoDemonstrationsError(f"Found no row of numbers in its first {_SAMPLE_LINES} lines.")
     return max(candidates, key=lambda found: found[0])[1]
 
 
