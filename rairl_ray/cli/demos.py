@@ -2,13 +2,16 @@
 
 import argparse
 import json
+import math
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from rairl_ray.cli.evaluate import add_playing_flags, open_playback
 from rairl_ray.cli.flags import add_command
+from rairl_ray.errors import InputError
 
 
 def add_commands(commands: Any) -> None:
@@ -23,11 +26,19 @@ def add_commands(commands: Any) -> None:
     add("--config", "-c", metavar="JSON", help="demo_* settings and env_config, as in training")
     add("--json", action="store_true", help="print only a JSON object")
 
-    record = add_command(commands, "record", _record, "Write demonstrations from a trained policy.")
+    summary = "Write demonstrations from a trained policy, a 'module:function' or an ONNX file."
+    record = add_command(commands, "record", _record, summary)
     add_playing_flags(record)
     record.add_argument("--out", type=Path, required=True, metavar="FILE.npz")
     record.add_argument(
         "--std", type=float, help="sample around the mean with this deviation (before squashing)"
+    )
+    record.add_argument(
+        "--action-range",
+        type=float,
+        nargs=2,
+        metavar=("LOW", "HIGH"),
+        help="of a function's or ONNX file's actions, if they are not in the environment's units",
     )
 
 
@@ -62,8 +73,32 @@ def _inspect(args: argparse.Namespace) -> None:
 
 
 def _record(args: argparse.Namespace) -> None:
-    playback = open_playback(args)
-    result = playback.summarize(playback.record(args.episodes, args.out, args.std))
-    print(
-        f"Wrote {result['episodes']} episodes, mean return {result['return_mean']:.1f}: {args.out}"
-    )
+    from rairl_ray.demos.expert import names_outside_expert
+
+    returns = _record_outside(args) if names_outside_expert(args.path) else _record_own(args)
+    print(f"Wrote {len(returns)} episodes, mean return {fmean(returns):.1f}: {args.out}")
+
+
+def _record_own(args: argparse.Namespace) -> list[float]:
+    if args.action_range:
+        raise InputError("--action-range is for a 'module:function' or an ONNX file.")
+    played = open_playback(args).record(args.episodes, args.out, args.std)
+    return [sum(one.rewards) for one in played]
+
+
+def _record_outside(args: argparse.Namespace) -> list[float]:
+    from rairl_ray.demos import record_demos
+    from rairl_ray.experiments.yaml_reader import parse_flag
+
+    config = parse_flag("--config", args.config)
+    env, env_config = config.pop("env", None), config.pop("env_config", None) or {}
+    if config or not isinstance(env_config, dict):
+        raise InputError("--config takes only 'env' and a mapping 'env_config' here.")
+    if not (env := args.env or env):
+        raise InputError(f"'{args.path}' does not say which environment it is for. Give --env.")
+    if args.std is not None:
+        raise InputError("--std is for this project's own policies. Add the noise in a function.")
+    options = {"episodes": args.episodes or 10, "seed": args.seed, "out": args.out}
+    demos = record_demos(args.path, env, env_config, action_range=args.action_range, **options)
+    # Rewards that are all 0 give no return.
+    return [0.0 if math.isnan(value) else value for value in demos.returns]
