@@ -16,12 +16,12 @@ from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.envs.make import make_env
 from rairl_ray.experiments.playback import Playback
 from rairl_ray.files import write_json
-from rairl_ray.learning.player import Player, sampling_from
-from rairl_ray.learning.policy import PackPolicy
-from rairl_ray.learning.standardizer import Standardizer
-from rairl_ray.learning.streams import Stream
+from rairl_ray.networks.policy import PackPolicy
+from rairl_ray.networks.standardizer import Standardizer
+from rairl_ray.rollout.player import Player, sampling_from
 from rairl_ray.spaces import Spaces
 from rairl_ray.storage.models import write_policy
+from rairl_ray.streams import Stream
 
 BUNDLED = Path(rairl_ray.bundled.__file__).parent
 EXPERT_STD = 0.1

@@ -5,14 +5,11 @@ python benchmarks/core.py [--gpu] [--members 1 64]
 
 import argparse
 import time
-from functools import partial
 
-from rairl_ray import load_demos
-from rairl_ray.envs.make import make_env
-from rairl_ray.learning.fast_path import use_threads
-from rairl_ray.learning.pack import Pack
-from rairl_ray.learning.sampler import Sampler
-from rairl_ray.settings import METHODS
+from rairl_ray.engine.processor import use_threads
+from rairl_ray.methods import METHODS
+from rairl_ray.rollout.sampler import Sampler
+from rairl_ray.training.loop import Loop
 
 ENV, SECONDS = "HalfCheetah-v5", 5
 EQUAL_WORK = {
@@ -24,9 +21,8 @@ EQUAL_WORK = {
 
 
 def rate(members: int, config: dict[str, object]) -> float:
-    settings = [METHODS["RAIRL"].resolve(config | {"seed": n}, False) for n in range(members)]
-    sampler = Sampler(partial(make_env, ENV), range(members))
-    pack = Pack(settings, sampler.spaces, load_demos(ENV))
+    loop = Loop(METHODS["RAIRL"], ENV, {}, config, [{"seed": n} for n in range(members)])
+    pack, sampler = loop.pack, Sampler(loop.problem.facts.make, range(members))
     pack.observe(sampler.sample(pack.policy(), 1000, 0))
     pack.learn(50)
     first, started = pack.updates, time.monotonic()

@@ -20,11 +20,11 @@ from rairl_ray.demos.write import write_episodes
 from rairl_ray.envs.make import make_env
 from rairl_ray.experiments.experiment import make_experiment
 from rairl_ray.experiments.launch import Launch, launch
-from rairl_ray.learning.player import Player, sampling_from
 from rairl_ray.regularizers import make_regularizer
 from rairl_ray.reproduce import bermuda
 from rairl_ray.reward_check.check import Check, check_reward
 from rairl_ray.rllib.local_ray import start_ray
+from rairl_ray.rollout.player import Player, sampling_from
 from rairl_ray.storage.run_folder import RunFolder, find_runs
 
 SEEDS = [400, 401, 402]
@@ -72,8 +72,8 @@ def exact_distance(run: RunFolder) -> dict[str, object]:
     )
     if not transitions.any():
         rewards = torch.tensor(reward(states, actions, states, True)).double()
-    mdp = tabular.FiniteMdp(transitions, torch.zeros(len(transitions)).double(), own.gamma)
-    omega = make_regularizer(own.regularizer, own.q, own.k * own.reg_weight)
+    mdp = tabular.FiniteMdp(transitions, torch.zeros(len(transitions)).double(), own["gamma"])
+    omega = make_regularizer(own["regularizer"], own["q"], own["k"] * own["reg_weight"])
     best = tabular.value_iteration(mdp, rewards, omega).policy.numpy()
     distance = np.abs(best - expert).sum(-1).max() / 2
     return {"env": info["env"], "algo": info["algo"], "change": "{}", "total_variation": distance}

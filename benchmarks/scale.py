@@ -69,11 +69,13 @@ def loading(folder: Path) -> None:
 
 
 def report(folder: Path) -> None:
-    from rairl_ray.learning.update import METRICS
+
     from rairl_ray.storage.run_folder import RunFolder
 
     rng = np.random.default_rng(0)
-    keys = (*METRICS, "cpu_seconds", "eval_return", "score", "clone_score", "divergence_q2")
+    keys = [f"discriminator_{name}" for name in ("loss", "slope", "on_expert", "on_agent")]
+    keys += ["actor_loss", "critic_loss", "q_mean", "reward_mean", "regularizer_mean"]
+    keys += ["cpu_seconds", "eval_return", "score", "clone_score", "divergence_q2"]
     for number, (env, q, k, seed) in enumerate(np.ndindex(4, 5, 5, 10)):
         run, config = RunFolder(folder / str(number)), {"q": 1 + q / 4, "k": 1 + k, "seed": seed}
         facts = {"algo": "RAIRL", "env": f"Task{env}", "env_config": {}, "status": "finished"}
@@ -103,26 +105,24 @@ def commands(folder: Path) -> None:
 
 
 def sampling(folder: Path) -> None:
-    from rairl_ray import load_demos
+
+    from rairl_ray import Trainer
+    from rairl_ray.engine.processor import use_threads
     from rairl_ray.envs.make import make_env
-    from rairl_ray.learning.fast_path import use_threads
-    from rairl_ray.learning.pack import Pack
-    from rairl_ray.learning.sampler import Sampler
-    from rairl_ray.settings import METHODS
+    from rairl_ray.rollout.sampler import Sampler
 
     use_threads(1)
     for name, width in product(("HalfCheetah-v5", "Hopper-v5", "Ant-v5"), (128, 256)):
         make, shares = partial(make_env, name), []
-        settings = METHODS["BC"].resolve({"actor_hidden": [width, width]}, discrete=False)
-        policy = Pack([settings], Sampler(make, [0]).spaces, load_demos(name)).clone_demos(False)
+        policy = Trainer("BC", name, actor_hidden=[width, width]).policy.pack
         for envs in (1, 5, 16):
             turns = []
             for seed in range(7):
                 sampler = Sampler(make, [seed], envs)
                 started = time.process_time()
-                sampler.sample(policy, 900, 0)
+                (episodes,) = sampler.serve(policy, 900, 0, {}).episodes.members
                 seconds = (time.process_time() - started) / (900 * envs)
-                turns.append(bare_step_seconds(make(), sampler.get_state()[0], envs) / seconds)
+                turns.append(bare_step_seconds(make(), episodes, envs) / seconds)
             shares.append(f"{np.median(turns):.0%}")
         print(f"{name}, {width} x {width}, with 1, 5 and 16 environments: {', '.join(shares)}")
 
@@ -148,16 +148,18 @@ def runners(folder: Path) -> None:
         config.env_runners(num_env_runners=count, rollout_fragment_length=250)
         algorithm = config.env_runners(num_envs_per_env_runner=4).build_algo()
         algorithm.sample()
-        started, steps = time.monotonic(), algorithm.env_steps
+        started, steps = time.monotonic(), algorithm.loop.env_steps
         for _ in range(40):
             algorithm.sample()
-        rates.append((algorithm.env_steps - steps) / (time.monotonic() - started))
+        rates.append((algorithm.loop.env_steps - steps) / (time.monotonic() - started))
         algorithm.stop()
     print(f"Hopper, one and two runners: {rates[0]:.0f}, {rates[1]:.0f} steps/s")
 
 
 def large(folder: Path) -> None:
     """Humanoid with a million demonstrations, until its replay is full and beyond."""
+    import torch
+
     from rairl_ray import RAIRLConfig, load_reward
 
     rng, rows, process = np.random.default_rng(0), 1_000_000, psutil.Process()
@@ -180,9 +182,9 @@ def large(folder: Path) -> None:
     algorithm = timed("build", config.build_algo)
     timed("baselines, compiling and 2,000 steps", lambda: [algorithm.train() for _ in range(2)])
     timed("5,000 steps", lambda: [algorithm.train() for _ in range(5)])
-    replay = algorithm.pack.replay
-    filler = replay.contents()[:, :5000].clone()
-    timed("filling the replay", lambda: [replay.add(filler) for _ in range(200)])
+    replay = algorithm.loop.pack.replay
+    filler, starts = replay.columns.part(slice(5000)), torch.zeros(1, 5000, dtype=torch.bool)
+    timed("filling the replay", lambda: [replay.add(filler, starts, 1) for _ in range(200)])
     for _ in range(3):
         timed("10,000 steps with a full replay", lambda: [algorithm.train() for _ in range(10)])
     path = timed("a checkpoint", partial(algorithm.save_to_path, folder))

@@ -1,7 +1,6 @@
 """Regularized adversarial inverse reinforcement learning on RLlib and Ray Tune.
 
-Each name is imported on first use, so that loading a policy needs no Ray, and reading results
-needs no torch.
+Each name is imported on first use, so that `Trainer` needs no Ray, and reading results no torch.
 """
 
 import importlib
@@ -9,12 +8,14 @@ from typing import Any
 
 import rairl_ray.envs  # noqa: F401 (registers the environments)
 
-_ALGORITHMS = ("RAIRL", "RAC", "AIRL", "GAIL", "BC")
+_ALGORITHMS = ("RAIRL", "RAC", "AIRL", "GAIL", "BC", "SQIL", "IQLearn")
 _HOMES = {
     **dict.fromkeys(_ALGORITHMS, "rllib.algorithms"),
     **{f"{name}Config": "rllib.algorithms" for name in _ALGORITHMS},
+    "Trainer": "training.trainer",
     "Demonstrations": "demos",
     "load_demos": "demos",
+    "record_demos": "demos",
     "load_policy": "storage.models",
     "load_reward": "storage.models",
     "load_results": "analysis.results",

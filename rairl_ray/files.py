@@ -17,7 +17,7 @@ from rairl_ray.errors import InputError, describe
 from rairl_ray.imports import importable_name
 from rairl_ray.redaction import redacted
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 PathLike = str | os.PathLike[str]
 _TEMPORARY = ".partial-"
 

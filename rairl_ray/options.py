@@ -1,6 +1,6 @@
 """Checked groups of settings, and the kinds of value that they hold."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -21,9 +21,17 @@ Count = Annotated[int, Field(ge=0), _Number]
 Size = Annotated[int, Field(ge=1), _Number]
 Layers = Annotated[tuple[Annotated[Size, Field(le=8192)], ...], Field(min_length=1, max_length=16)]
 
+# Marks a number in which the members of a pack may differ.
+PER_MEMBER = "per member"
+
 
 class Options(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+def member_keys(groups: Iterable[type[Options]]) -> list[str]:
+    fields = (item for group in groups for item in group.model_fields.items())
+    return [key for key, field in fields if PER_MEMBER in field.metadata]
 
 
 Parsed = TypeVar("Parsed", bound=BaseModel)

@@ -1,6 +1,7 @@
 """Between an environment's own units and the flat arrays that networks see."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,7 @@ _SUPPORTED = (
     "floats with finite bounds."
 )
 # Keeps atanh of a demonstrated action finite and within a policy's reach.
-_MAX_SQUASHED = 0.98
+MAX_SQUASHED = 0.98
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,23 @@ class Spaces:
         """Float32 rows from one observation, or from a batch with any leading axes."""
         return _flatten(self.observation, observations)
 
+    def as_flat(self, observations: Any) -> np.ndarray:
+        """`flatten`, for observations that may be flat already, as demonstrations hold them."""
+        if isinstance(observations, Mapping):
+            return self.flatten(observations)
+        array, space = np.asarray(observations), self.observation
+        flat = array.shape[-1:] == (self.observation_size,)
+        if isinstance(space, spaces.Discrete):
+            flat = flat and array.dtype.kind == "f" and bool((array.sum(-1) == 1).all())
+        elif isinstance(space, spaces.Box):
+            flat = flat and array.shape[array.ndim - len(space.shape) :] != space.shape
+        elif isinstance(space, spaces.Dict) and not flat:
+            raise InputError(
+                f"Expected a dict of {list(space)}, or rows of {self.observation_size} numbers, "
+                f"but got an array of shape {array.shape}."
+            )
+        return array.astype(np.float32) if flat else self.flatten(array)
+
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """Actions in the environment's units."""
         if self.discrete:
@@ -72,7 +90,7 @@ class Spaces:
         actions = np.minimum(np.maximum(center + radius * np.tanh(codes.squeeze()), low), high)
         return actions.reshape(codes.shape[:-1] + self.action.shape)
 
-    def encode(self, actions: Any, limit: float = _MAX_SQUASHED) -> np.ndarray:
+    def encode(self, actions: Any, limit: float = MAX_SQUASHED) -> np.ndarray:
         """The codes of actions, which are first clipped to the share `limit` of the box."""
         flat = _flatten(self.action, actions)
         if self.discrete:
@@ -97,7 +115,26 @@ class Spaces:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Spaces":
-        return cls(_from_json(data["observation"]), _from_json(data["action"]))
+        return cls(space_from_json(data["observation"]), space_from_json(data["action"]))
+
+
+def describe_space(given: Any) -> dict[str, Any] | None:
+    """The stored form of a Gymnasium space, of `{n: 3}`, or of `{low: -1, high: 1, shape: [2]}`."""
+    if given is None:
+        return None
+    try:
+        if isinstance(given, Mapping) and "type" in given:
+            given = space_from_json(given)
+        elif isinstance(given, Mapping) and "n" in given:
+            given = spaces.Discrete(**given)
+        elif isinstance(given, Mapping):
+            shape = given.get("shape")
+            low, high = (np.array(given[side], np.float32, ndmin=1) for side in ("low", "high"))
+            low, high = (np.broadcast_to(bound, shape or low.shape) for bound in (low, high))
+            given = spaces.Box(low, high)
+        return _to_json(given)
+    except (AssertionError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ValueError("Input should be a space, such as {n: 3} or {low: -1, high: 1}") from error
 
 
 def choices(space: Any) -> np.ndarray:
@@ -138,10 +175,10 @@ def _to_json(space: Any) -> dict[str, Any]:
     return {"type": "Box", "dtype": space.dtype.name, "low": low, "high": high}
 
 
-def _from_json(data: dict[str, Any]) -> gym.Space[Any]:
+def space_from_json(data: Mapping[str, Any]) -> gym.Space[Any]:
     if data["type"] == "Discrete":
         return spaces.Discrete(data["n"], start=data["start"])
     if data["type"] == "Dict":
-        return spaces.Dict([(key, _from_json(part)) for key, part in data["parts"]])
+        return spaces.Dict([(key, space_from_json(part)) for key, part in data["parts"]])
     low, high = (np.array(data[key], np.float64).astype(data["dtype"]) for key in ("low", "high"))
     return spaces.Box(low, high, dtype=data["dtype"])

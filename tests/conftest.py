@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from rairl_ray.learning.fast_path import use_threads
+from rairl_ray.engine.processor import use_threads
 
 os.environ["WANDB_MODE"] = "offline"
 os.environ["WANDB_ERROR_REPORTING"] = "false"

@@ -11,14 +11,11 @@ import numpy as np
 import yaml
 
 from rairl_ray.cli.main import rairl
-from rairl_ray.demos import load_demos
-from rairl_ray.envs.facts import EnvFacts
-from rairl_ray.envs.make import make_env
 from rairl_ray.files import read_arrays
-from rairl_ray.learning.pack import Pack
-from rairl_ray.learning.sampler import Sampler
-from rairl_ray.settings import METHODS
+from rairl_ray.methods import METHODS
+from rairl_ray.rollout.sampler import Sampler
 from rairl_ray.storage.run_folder import find_model_folder
+from rairl_ray.training.loop import Loop
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -33,6 +30,7 @@ TINY = {
     "min_sample_timesteps_per_iteration": 100,
     "evaluation_duration": 2,
     "evaluation_interval": 1,
+    "fast_path": False,
 }
 
 
@@ -40,25 +38,68 @@ def tiny(algo="RAIRL", **changes):
     return {key: value for key, value in TINY.items() if key in METHODS[algo].keys} | changes
 
 
-class Trainer:
-    """The learning core on its own, without Ray."""
+class Run:
+    """The loop of a pack, a fragment at a time, with no cloning and no evaluation."""
 
     def __init__(self, env, members=({},), algo="RAIRL", demos=None, **config):
-        spaces = EnvFacts.of(env).spaces
-        demos = load_demos(env if demos is None else demos, env) if algo != "RAC" else None
-        task = (spaces.discrete, demos.transitions if demos else 0)
-        settings = [METHODS[algo].resolve(tiny(algo, **config | m), *task) for m in members]
-        self.pack, self.settings, self.steps = Pack(settings, spaces, demos), settings[0], 0
-        self.sampler = Sampler(lambda: make_env(env), [member.seed for member in settings])
+        given = tiny(algo, **config) | ({"demos": demos} if demos and algo != "RAC" else {})
+        self.loop = Loop(METHODS[algo], env, {}, given, members)
+        self.pack, self.settings = self.loop.pack, self.loop.settings.flat()
+        seeds = [member.flat()["seed"] for member in self.pack.members]
+        envs, runners = (
+            self.settings[f"num_{key}"] for key in ("envs_per_env_runner", "env_runners")
+        )
+        make_env = self.loop.problem.facts.make
+        self.samplers = [Sampler(make_env, seeds, envs, n) for n in range(1, runners + 1) or [0]]
+
+    def sample(self):
+        return self.loop.sample(lambda *request: [one.serve(*request) for one in self.samplers])
 
     def train(self, steps):
-        for _ in range(steps // 50):
-            self.pack.observe(self.sampler.sample(self.pack.policy(), 50, self.steps))
-            self.steps += 50
-            self.metrics = self.pack.learn(
-                self.settings.updates_due(self.steps) - self.pack.updates
-            )
+        last = self.loop.env_steps + steps
+        while self.loop.env_steps < last:
+            self.loop.learn(self.sample())
         return self
+
+    def own_reward(self):
+        return self.loop.method.own_rewards(self.loop.trained())[0]
+
+
+class Slide(gym.Env):
+    """Push a point towards 0 for ten steps, in one of three ways or with any force."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (1,))
+
+    def __init__(self, discrete=False):
+        self.discrete = discrete
+        self.action_space = gym.spaces.Discrete(3) if discrete else gym.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.steps = self.np_random.uniform(-1, 1, 1), 0
+        return self.x, {}
+
+    def step(self, action):
+        self.x = self.x + 0.25 * (action - 1 if self.discrete else action)
+        self.steps += 1
+        distance = abs(self.x[0])
+        return self.x, -distance, False, self.steps == 10, {"is_success": distance < 0.2}
+
+    def expert(self):
+        push = np.clip(-4 * self.x, -0.9, 0.9)
+        return round(push[0]) + 1 if self.discrete else push
+
+    def demos(self, episodes=20, steps=10):
+        rows = []
+        for episode in range(episodes):
+            x, _ = self.reset(seed=episode)
+            for step in range(1, steps + 1):
+                action = self.expert()
+                after, reward, *_ = self.step(action)
+                rows.append((x, action, after, reward, step == steps))
+                x = after
+        names = ("observations", "actions", "next_observations", "rewards", "truncations")
+        return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
 
 
 class Counter(gym.Env):

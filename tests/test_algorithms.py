@@ -10,14 +10,17 @@ import numpy as np
 import pytest
 import ray
 import torch
-from helpers import Faulty, Maze, assert_same_arrays, tiny
+from helpers import Faulty, Maze, Slide, assert_same_arrays, tiny
 from ray import tune
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.core.rl_module import RLModule
 
 import rairl_ray
-from rairl_ray import RAIRL, RACConfig, RAIRLConfig, load_demos, load_policy, load_reward
+from rairl_ray import RAIRL, RACConfig, RAIRLConfig, Trainer, load_demos, load_policy, load_reward
 from rairl_ray.errors import DivergedError, InputError
 from rairl_ray.regularizers import Regularizer
+from rairl_ray.training.checkpoints import capture
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -26,11 +29,22 @@ def configure(algo="RAIRL", env="Pendulum-v1", **settings):
     return getattr(rairl_ray, f"{algo}Config")().environment(env).training(**tiny(algo, **settings))
 
 
+class Guarded(gym.Wrapper):
+    def __init__(self, api_token):
+        assert api_token == "hunter2hunter2"
+        super().__init__(gym.make("Pendulum-v1"))
+
+
+class EpisodeWatcher(RLlibCallback):
+    def on_episode_end(self, **_):
+        pass
+
+
 def state(algorithm):
-    return algorithm.checkpoint(0).arrays
+    return algorithm.get_state()["members"][0]["arrays"]
 
 
-@pytest.mark.parametrize("algo", ["RAIRL", "AIRL", "GAIL", "RAC"])
+@pytest.mark.parametrize("algo", ["RAIRL", "AIRL", "GAIL", "RAC", "SQIL", "IQLearn"])
 @pytest.mark.parametrize("env", ["Pendulum-v1", "CartPole-v1"])
 def test_training_reports_rllibs_keys_and_saves_what_it_learned(algo, env, tmp_path):
     algorithm = configure(algo, env).build_algo()
@@ -46,12 +60,12 @@ def test_training_reports_rllibs_keys_and_saves_what_it_learned(algo, env, tmp_p
     obs = demos.observations[:9]
     outputs = algorithm.get_module().forward_inference({"obs": torch.tensor(obs)})
     np.testing.assert_array_equal(outputs["actions"], load_policy(path, seed=0).act(obs))
-    if algo != "RAC":
-        batch = (obs, demos.actions[:9], demos.next_observations[:9], np.arange(9) % 2 == 0)
-        own, reusable = algorithm.pack.reward(0), algorithm.reusable_rewards()[0]
-        assert (reusable is None) == (algorithm.config.method.name != "RAIRL")
-        np.testing.assert_array_equal(load_reward(path, discriminator=True)(*batch), own(*batch))
-        np.testing.assert_array_equal(load_reward(path)(*batch), (reusable or own)(*batch))
+    assert (tmp_path / "reward.json").exists() == (algo not in ("RAC", "SQIL"))
+
+    # The same again without Ray.
+    trainer = Trainer(algo, env, **tiny(algo))
+    assert trainer.train(env_steps=200)["eval_return"].iloc[-1] == result["eval_return"]
+    assert_same_arrays(capture(trainer.loop, 0).arrays, state(algorithm))
 
 
 def test_cloning_alone_balances_the_pole():
@@ -64,7 +78,7 @@ def test_a_cold_start_takes_nothing_from_the_clone():
     short, long = (configure(warm_start=False, cloning_steps=n).build_algo() for n in (1, 200))
     assert short.train()["clone_score"] != long.train()["clone_score"]
     # The clone itself is only kept, for a warm run that restores this one.
-    long.pack.state.clone.copy_(short.pack.state.clone)
+    long.loop.pack.state["clone"].copy_(short.loop.pack.state["clone"])
     assert_same_arrays(state(short), state(long))
 
 
@@ -85,18 +99,21 @@ def test_a_restored_run_equals_an_unbroken_one(runners, tmp_path):
     for key in ("score", "training_iteration", "num_env_steps_sampled_lifetime"):
         assert result[key] == expected[key]
     assert_same_arrays(state(restored), expected_state)
+    layout = {"num_env_runners": runners, "num_envs_per_env_runner": 2}
+    trainer = Trainer("RAIRL", "Hopper-v5", **tiny(replay_capacity=120), **layout)
+    trainer.train(env_steps=result["num_env_steps_sampled_lifetime"])
+    assert_same_arrays(capture(trainer.loop, 0).arrays, expected_state)
     restored.stop()
 
 
 def test_remote_runners_act_with_the_newest_weights_and_their_own_seeds():
     algorithm = configure("RAC", initial_std=0.05).env_runners(num_env_runners=2).build_algo()
-    bias = algorithm.pack.state.actor.weights[0, -2:-1]
+    bias = algorithm.loop.pack.state["actor.weights"][0, -2:-1]
     for mean in (1.0, -1.0, 0.5):
         bias[:] = mean
-        first, second = algorithm.sample()
-        for rollout in (first, second):
-            assert rollout.codes.mean() == pytest.approx(mean, abs=0.1)
-        assert not np.allclose(first.observations, second.observations, atol=0.05)
+        rollout = algorithm.sample()
+        assert rollout.codes.mean((0, 1, 3)) == pytest.approx([mean, mean], abs=0.1)
+        assert not np.allclose(*np.moveaxis(rollout.observations, 2, 0), atol=0.05)
 
     pids = algorithm.env_runner_group.foreach_env_runner(
         lambda _: os.getpid(), local_env_runner=False
@@ -107,19 +124,85 @@ def test_remote_runners_act_with_the_newest_weights_and_their_own_seeds():
     algorithm.set_state(before)
     os.kill(pids[0], signal.SIGKILL)
     # The restarted runner goes on with its episode, and does not begin its first one again.
-    for rollout, wanted in zip(algorithm.sample(), expected, strict=True):
-        np.testing.assert_array_equal(rollout.observations, wanted.observations)
+    np.testing.assert_array_equal(algorithm.sample().observations, expected.observations)
     algorithm.stop()
 
 
-def test_a_checkpoint_does_not_load_into_another_run():
+def test_a_checkpoint_does_not_load_into_other_networks():
     saved = configure().build_algo().get_state()
-    for change, message in [
-        ({"demo_subsample": 9}, "other demo"),
-        ({"actor_hidden": [4]}, "not fit"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            configure(**change).build_algo().set_state(saved)
+    for other in (configure(actor_hidden=[4]), configure(env="Hopper-v5")):
+        with pytest.raises(InputError, match="not fit"):
+            other.build_algo().set_state(saved)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda config: config.training(demo_episodes=3),
+        lambda config: config.environment(env_config={"g": 14}),
+    ],
+    ids=["demonstrations", "dynamics"],
+)
+def test_a_run_that_is_restored_on_another_task_has_that_tasks_baselines(change):
+    source = configure().build_algo()
+    old = source.train()["evaluation"]
+    fresh, restored = (change(configure()).build_algo() for _ in range(2))
+    restored.set_state(source.get_state())
+    wanted, found = fresh.evaluate(), restored.evaluate()
+    keys = ("demo_return", "random_return", "clone_return", "clone_score")
+    assert [found[k] for k in keys] == [wanted[k] for k in keys] != [old[k] for k in keys]
+    assert found["env_steps"] == 100
+    assert restored.compute_single_action([1, 0, 1]) == source.compute_single_action([1, 0, 1])
+
+
+def test_weights_and_modules_move_as_rllib_moves_them(tmp_path):
+    source, target = (configure(seed=seed).build_algo() for seed in (0, 1))
+    source.train()
+    obs = np.float32([[1, 0, 0.5], [0, 1, -2]])
+    expected = load_policy(source.save_to_path(tmp_path)).act(obs)
+    assert source.compute_single_action(obs[0]) == pytest.approx(expected[0], abs=1e-6)
+    assert not np.allclose(target.compute_single_action(obs[0]), expected[0])
+    target.set_weights(source.get_weights())
+    inside = tmp_path / "learner_group" / "learner" / "rl_module" / "default_policy"
+    alone = source.get_module().save_to_path(tmp_path / "module")
+    for module in (target.get_module(), *map(RLModule.from_checkpoint, (inside, alone))):
+        actions = module.forward_inference({"obs": torch.tensor(obs)})["actions"]
+        np.testing.assert_array_equal(actions, expected)
+    assert target.evaluate()["eval_return"] != target.evaluate()["clone_return"]
+    with pytest.raises(InputError, match="other layers"):
+        configure(actor_hidden=[4]).build_algo().set_weights(source.get_weights())
+
+
+def test_evaluation_callbacks_are_called():
+    seen = []
+
+    class Watcher(RLlibCallback):
+        def on_evaluate_end(self, *, evaluation_metrics, **_):
+            seen.append(evaluation_metrics["eval_return"])
+
+    config = configure().callbacks(Watcher, on_evaluate_start=lambda **_: seen.append("start"))
+    result = config.build_algo().train()
+    assert seen == ["start", result["eval_return"]]
+
+
+@pytest.mark.parametrize("algo", ["BC", "IQLearn"])
+def test_without_a_simulator_it_reports_the_held_out_error(algo, tmp_path):
+    given = {"demos": Slide().demos(), "action_space": {"low": -1, "high": 1}, "cloning_steps": 300}
+    algorithm = configure(algo, None, **given).build_algo()
+    result = algorithm.train()
+    assert result["held_out_error"] < 0.05 and np.isnan(result["eval_return"])
+    restored = type(algorithm).from_checkpoint(algorithm.save_to_path(tmp_path))
+    assert restored.train()["held_out_error"] == algorithm.train()["held_out_error"]
+
+
+def test_a_secret_reaches_no_file_of_a_checkpoint(tmp_path):
+    secret = {"api_token": "hunter2hunter2"}
+    config = configure(env=Guarded, demos="Pendulum-v1").environment(env_config=secret)
+    config.build_algo().save_to_path(tmp_path)
+    assert not [f for f in tmp_path.rglob("*.*") if b"hunter2" in f.read_bytes()]
+    with pytest.raises(InputError, match="api_token"):
+        RAIRL.from_checkpoint(tmp_path)
+    RAIRL.from_checkpoint(tmp_path, env_config=secret).train()
 
 
 def test_ray_is_private(local_ray):
@@ -153,7 +236,7 @@ def test_tune_runs_it_by_name(tmp_path):
     )
     results = tune.Tuner("RAIRL", param_space=space, run_config=run).fit()
     assert not results.errors
-    assert [RAIRL.from_checkpoint(result.checkpoint).settings.q for result in results] == [1, 2]
+    assert [RAIRL.from_checkpoint(result.checkpoint).config.q for result in results] == [1, 2]
     assert load_policy(results[0].path).act(np.zeros(3)).shape == (1,)
 
 
@@ -178,7 +261,7 @@ def test_an_own_environment_regularizer_and_arrays(env):
     assert own.train()["evaluation"]["eval_length"] == 7
     builtin.train()
     np.testing.assert_allclose(
-        own.pack.state.actor.weights, builtin.pack.state.actor.weights, atol=1e-4
+        own.loop.pack.state["actor.weights"], builtin.loop.pack.state["actor.weights"], atol=1e-4
     )
 
 
@@ -219,12 +302,21 @@ def test_nan_from_the_environment_is_named():
     [
         (lambda: RAIRLConfig().training(reg_wieght=1), "Did you mean 'reg_weight'"),
         (lambda: RAIRLConfig().update_from_dict({"gama": 1}), "Did you mean 'gamma'"),
-        (lambda: RACConfig().training(demos="x"), "belongs to RAIRL"),
+        (lambda: RACConfig().training(demos="x"), "belongs to .*RAIRL"),
         (
             lambda: configure().learners(num_learners=2).build_algo(),
             "'num_learners' has no meaning",
         ),
         (lambda: configure().update_from_dict({"lr": 1}).build_algo(), "'lr' has no meaning"),
+        (lambda: configure().callbacks(EpisodeWatcher).build_algo(), "never call 'on_episode_end'"),
+        (lambda: configure().callbacks(on_sample_end=print).build_algo(), "on_sample_end"),
+        (lambda: configure().learners(learner_class=int).build_algo(), "'learner_class'"),
+        (lambda: configure().learners(learner_connector=print).build_algo(), "'learner_connector'"),
+        (
+            lambda: configure().env_runners(env_to_module_connector=print).build_algo(),
+            "'env_to_module_connector'",
+        ),
+        (lambda: configure(env=None).build_algo(), "Only BC and IQLearn do without"),
         (lambda: configure(regularizer="cos").build_algo(), "shannon and tsallis work"),
         (
             lambda: configure(env=lambda: gym.make("Blackjack-v1")).build_algo(),

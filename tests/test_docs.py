@@ -7,13 +7,12 @@ import sys
 import zipfile
 
 import pytest
-from helpers import BIN, ROOT, write_config
+from helpers import BIN, ROOT, Run, write_config
 
 from rairl_ray import load_results
-from rairl_ray.learning.update import METRICS
-from rairl_ray.settings import MEMBER_KEYS, Settings
+from rairl_ray.methods import MEMBER_KEYS, METHODS
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def run(folder, *command, **environment):
@@ -36,19 +35,30 @@ def test_from_own_files_to_an_exported_policy(tmp_path):
     output = run(tmp_path, "sh", "-ec", "".join(blocks("own-data.md", "sh")))
     assert re.search(r"transitions +190\n", output)
     run(tmp_path, sys.executable, "-c", "".join(uses))
+    last = load_results(tmp_path / "results").iloc[-1]
+    assert last["eval_return"] != last["clone_return"]
 
 
 def test_the_python_examples(tmp_path):
-    output = run(tmp_path, sys.executable, "-c", "".join(blocks("commands.md", "python")))
+    output = run(tmp_path, sys.executable, "-c", "".join(blocks("python.md", "python")))
     assert float(output.split()[-1]) > 0.5
+
+
+def test_the_code_maps_new_method_trains(tmp_path):
+    use = "from rairl_ray import Trainer; t = Trainer('Survive', 'CartPole-v1'); t.train(1000)"
+    use += "; print(t.loop.pack.learn(1)['reward_mean'].item())"
+    assert run(tmp_path, sys.executable, "-c", blocks("code-map.md", "python")[0] + use) == "1.0\n"
 
 
 def test_every_setting_and_metric_is_explained():
     settings = (ROOT / "docs" / "settings.md").read_text()
-    assert [key for key in Settings.model_fields if f"`{key}`" not in settings] == []
+    keys = {key for method in METHODS.values() for key in method.keys}
+    assert [key for key in keys if f"`{key}`" not in settings] == []
     assert set(re.findall(r"`(\w+)` †", settings)) == set(MEMBER_KEYS)
-    method = (ROOT / "docs" / "method.md").read_text()
-    assert [key for key in METRICS if f"`{key}`" not in method] == []
+    page = (ROOT / "docs" / "metrics.md").read_text()
+    for name in (name for name, method in METHODS.items() if method.iterates):
+        metrics = Run("Pendulum-v1", algo=name).train(50).pack.learn(1)
+        assert [key for key in metrics if f"`{key}`" not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

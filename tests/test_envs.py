@@ -13,7 +13,7 @@ from rairl_ray.envs.bermuda import nearest_target
 from rairl_ray.envs.make import make_env, trusted_env
 from rairl_ray.errors import InputError
 from rairl_ray.experiments.playback import Playback
-from rairl_ray.learning.player import Player, sampling_from
+from rairl_ray.rollout.player import Player, sampling_from
 from rairl_ray.spaces import Spaces
 
 

@@ -16,7 +16,7 @@ from rairl_ray.experiments.sweep import Sweep
 from rairl_ray.experiments.workplace import Workplace
 from rairl_ray.storage.run_folder import find_runs
 
-TOKEN = "77terce5eeff0c"[::-1]
+TOKEN = "91nekot5d0ba0c"[::-1]
 TASK = """
 import json, pathlib
 from helpers import OneState

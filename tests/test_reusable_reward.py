@@ -1,7 +1,6 @@
 """The reward that RAIRL saves for other agents, and `rairl reward check`."""
 
 import json
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -10,26 +9,27 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import Faulty, Trainer, call, command, tiny, write_config
+from helpers import Faulty, Run, call, command, tiny, write_config
 from PIL import Image
 
 from rairl_ray import load_demos, load_policy, load_results, load_reward, tabular
-from rairl_ray.envs.make import make_env
-from rairl_ray.learning.player import Player
-from rairl_ray.learning.policy import Policy
-from rairl_ray.learning.resemblance import Resemblance
-from rairl_ray.learning.reusable_reward import reusable_rewards
+from rairl_ray.networks.policy import Policy
+from rairl_ray.networks.standardizer import Standardizer
 from rairl_ray.regularizers import make_regularizer
 from rairl_ray.reward_check.figures import reward_map
+from rairl_ray.rewards.resemblance import Resemblance
 from rairl_ray.storage.run_folder import find_runs
 
 
 def reusable(env, demos=None, **config):
-    demos = load_demos(demos or env, env)
-    pack = Trainer(env, demos=demos, **config).pack
-    pack.clone_demos(adopt=True)
-    with closing(Player(partial(make_env, env), [0])) as player:
-        return reusable_rewards(pack.average_policy(), pack.members, demos, player, 0)[0]
+    run = Run(env, demos=demos or env, **config)
+    run.pack.clone_demos(adopt=True)
+    return run.loop.method.reusable_rewards(run.loop.trained())[0]
+
+
+def resemblance(fitted, states):
+    excess, shortfall = fitted.costs(states)
+    return torch.exp(-0.8 * excess - 0.7 * shortfall)[..., 0]
 
 
 @pytest.mark.parametrize("omega", [{"q": 1}, {"q": 2}, {"regularizer": "exp"}], ids=str)
@@ -41,8 +41,8 @@ def test_the_exact_optimum_under_a_discrete_reward_is_the_policy(omega, seed):
     states, actions = np.mgrid[:6, :3]
     table = torch.tensor(reward(states, actions, states, False)).double()
     own = reward.settings
-    mdp = tabular.FiniteMdp.random(6, 3, own.gamma, seed)
-    best = tabular.value_iteration(mdp, table, make_regularizer(own.regularizer, own.q, 0.3))
+    mdp = tabular.FiniteMdp.random(6, 3, own["gamma"], seed)
+    best = tabular.value_iteration(mdp, table, make_regularizer(own["regularizer"], own["q"], 0.3))
     policy = Policy(reward.policy).probabilities(np.arange(6))
     assert np.ptp(policy) > 0.1
     np.testing.assert_allclose(best.policy, policy, atol=1e-4)
@@ -56,17 +56,19 @@ def test_only_an_expert_that_never_terminates_earns_a_step_bonus(env, bonus):
 
 
 def test_a_continuous_reward_is_bounded_and_falls_with_the_actions_mismatch():
-    reward, rng = reusable("Pendulum-v1"), np.random.default_rng(0)
+    reward, rng = reusable("Pendulum-v1", cloning_steps=500), np.random.default_rng(0)
     states = rng.normal(size=(5000, 3)) * 10.0 ** rng.integers(-1, 7, (5000, 1))
     best = Policy(reward.policy).act(states)
     top = reward(states, best, states, False)
-    np.testing.assert_allclose(top, 4 * reward.resemblance(states.astype("f"))[:, 0], atol=1e-4)
+    np.testing.assert_allclose(
+        top, 4 * resemblance(reward.resemblance, states.astype("f")), atol=1e-4
+    )
     assert 0 < top.min() < 0.01 and 1 < top.max() <= 4
     # Half of the box [-2, 2]'s radius away.
     off = reward(states, best - np.sign(best), states, False)
     np.testing.assert_allclose(off, top * np.exp(-2 * 0.5), atol=1e-4)
     assert reward(states[7], best[7], states[7], False) == pytest.approx(top[7], abs=1e-5)
-    upright, hanging = reward.resemblance(np.float32([[1, 0, 0], [-1, 0, 0]]))
+    upright, hanging = resemblance(reward.resemblance, np.float32([[1, 0, 0], [-1, 0, 0]]))
     assert upright > 0.8 and hanging < 0.1
 
 
@@ -89,6 +91,7 @@ def test_termination_pays_only_where_the_expert_gets_there_sooner(env, expected)
     }
     if env == "Hopper-v5":
         demos["actions"][:] = -1
+    demos = load_demos(demos, env, check_dynamics=False)
     assert reusable(env, demos).absorbing_reward == expected
 
 
@@ -96,9 +99,19 @@ def test_standing_in_the_middle_of_a_gait_is_far_from_it():
     rng = np.random.default_rng(0)
     gait, weaker = rng.normal(size=(2, 2000, 30)).astype("f")
     gait[:, 0] += 3
-    resemblance = Resemblance.fit(gait, weaker, rng)
-    assert resemblance(np.zeros((1, 30), "f")).item() < 0.6 * resemblance(gait).median()
-    assert replace(resemblance, axis=0 * resemblance.axis, full_marks=0)(np.zeros((1, 30))) > 0.9
+    fitted, still = Resemblance.fit(gait, weaker, gait, rng), np.zeros((1, 30), "f")
+    assert resemblance(fitted, still).item() < 0.6 * resemblance(fitted, gait).median()
+    assert resemblance(replace(fitted, axis=0 * fitted.axis, reference=0), still) > 0.9
+
+
+def test_no_demonstrated_state_is_stored():
+    arrays = reusable("Hopper-v5", cloning_steps=200).to_stored()[1]
+    landmarks = arrays["resemblance.landmarks"]
+    shown = Standardizer.from_arrays(arrays, "resemblance")(
+        load_demos("Hopper-v5").next_observations
+    )
+    assert len(landmarks) > 100
+    assert torch.cdist(torch.tensor(landmarks), torch.tensor(shown).double()).min() > 1e-3
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -106,7 +119,7 @@ def test_the_axis_is_fishers_discriminant(seed):
     rng = np.random.default_rng(seed)
     rows, width = rng.integers(2, 40, 2)
     good, bad = (rng.normal(shift, 1, (rows, width)).astype("f") for shift in (1, 0))
-    fitted = Resemblance.fit(good, bad, rng)
+    fitted = Resemblance.fit(good, bad, good, rng)
     good, bad = fitted.standardizer(good), fitted.standardizer(bad)
     spread = np.cov(good.T, bias=True) + np.cov(bad.T, bias=True) + 0.2 * np.eye(width)
     expected = np.linalg.solve(spread, good.mean(0) - bad.mean(0))
@@ -116,7 +129,8 @@ def test_the_axis_is_fishers_discriminant(seed):
 
 def test_one_demonstrated_state_gives_a_finite_reward():
     state = np.ones((1, 4), "f")
-    near, far = Resemblance.fit(state, state, np.random.default_rng(0))(np.r_[state, state + 2])
+    fitted = Resemblance.fit(state, state, state, np.random.default_rng(0))
+    near, far = resemblance(fitted, np.r_[state, state + 2])
     assert (near, far) == (1, pytest.approx(np.exp(-0.8 * 2)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import wandb_files
 import yaml
-from helpers import ROOT, Trainer, assert_same_arrays, call, command, saved_state, write_config
+from helpers import ROOT, Run, assert_same_arrays, call, command, saved_state, write_config
 
 from rairl_ray import RAIRL, load_policy, load_results
 from rairl_ray.cli.train import add_experiment_flags, experiments_from
@@ -17,9 +17,9 @@ from rairl_ray.experiments.folder import ExperimentFolder
 from rairl_ray.experiments.nodes import most_resources
 from rairl_ray.experiments.packing import make_packs
 from rairl_ray.experiments.progress import Progress
-from rairl_ray.experiments.stopping import parse_stop, reached, unmeasured
 from rairl_ray.experiments.sweep import Sweep
 from rairl_ray.experiments.variants import expand
+from rairl_ray.stopping import parse_stop, reached, unmeasured
 from rairl_ray.storage.run_folder import find_runs
 
 
@@ -47,7 +47,7 @@ def test_members_are_ordinary_runs_and_one_that_diverges_fails_alone(tmp_path, l
             continue
         assert info["status"] == "finished"
         assert [row["env_steps"] for row in wandb_files.history(run.path)] == [0, 100, 200]
-        alone = Trainer("Pendulum-v1", q=info["config"]["q"])
+        alone = Run("Pendulum-v1", q=info["config"]["q"])
         alone.pack.clone_demos(adopt=True)
         expected = alone.train(200).pack.arrays(0)["actor.weights"]
         np.testing.assert_allclose(
@@ -160,8 +160,8 @@ def test_samplers_draw_the_same_runs_every_time(tmp_path):
     config = {"top": {"num_samples": 5}, "k": {"loguniform": [0.1, 10]}, "q": {"choice": [1, 2]}}
     first, again = (plan(tmp_path, **config).runs for _ in range(2))
     assert [run.run_id for run in first] == [run.run_id for run in again]
-    assert [run.settings.seed for run in first] == list(range(5))
-    assert len({run.settings.k for run in first}) == 5
+    assert [run.settings.flat()["seed"] for run in first] == list(range(5))
+    assert len({run.settings.flat()["k"] for run in first}) == 5
 
 
 @pytest.mark.parametrize(

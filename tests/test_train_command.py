@@ -99,7 +99,7 @@ def test_wandb_has_every_step_the_models_and_what_the_dashboard_plots(trained):
     (workspace,) = build_workspaces("me", "rairl", ["Pendulum-v1"])
     workspace._to_model()
     plotted = {key for s in workspace.sections for panel in s.panels for key in (panel.x, *panel.y)}
-    assert plotted <= set(history[-1])
+    assert plotted - set(history[-1]) == {"success_rate", "clone_success_rate", "held_out_error"}
     started = wandb_files.of_kind(run.path, "run")[0]
     assert started.run_group == "test"
     assert {"q": 1, "k": 1, "env": "Pendulum-v1", "seed": 0}.items() <= wandb_files.as_dict(

@@ -1,15 +1,17 @@
 """Every run below a folder as one table."""
 
 import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
 import pandas as pd
 
 from rairl_ray.errors import InputError
-from rairl_ray.experiments.stopping import counts_steps
 from rairl_ray.files import PathLike, read_json
 from rairl_ray.redaction import redacted
+from rairl_ray.stopping import counts_steps
 from rairl_ray.storage.run_folder import MANIFEST, RunFolder, find_runs
 
 RUN_COLUMNS = ["run_id", "algo", "env", "q", "k", "seed"]
@@ -33,14 +35,24 @@ def read_runs(path: PathLike) -> tuple[pd.DataFrame, pd.DataFrame]:
     folders = find_runs(path)
     if not folders:
         raise InputError(f"There are no runs below {path}.")
-    runs = pd.DataFrame([_describe(folder) for folder in folders])
+    infos = [folder.info() | {"stop": _open_ended_stop(folder)} for folder in folders]
     # The same run can be in two experiments.
-    paths = [folder.path.relative_to(Path(path).expanduser()).as_posix() for folder in folders]
-    runs["run_id"] = runs["run_id"].mask(runs["run_id"].duplicated(keep=False), pd.Series(paths))
+    counts = Counter(info["run_id"] for info in infos)
+    for info, folder in zip(infos, folders, strict=True):
+        if counts[info["run_id"]] > 1:
+            info["run_id"] = folder.path.relative_to(Path(path).expanduser()).as_posix()
+    return tabulate(infos, (folder.rows() for folder in folders))
+
+
+def tabulate(
+    infos: Sequence[dict[str, Any]], evaluations: Iterable[list[dict[str, Any]]]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`read_runs`, from each run's description and rows."""
+    runs = pd.DataFrame(map(_describe, infos))
     runs = runs.reindex(columns=list(dict.fromkeys([*runs, *RUN_COLUMNS])))
     tables = [
-        pd.DataFrame(folder.rows() or ([{"env_steps": 0}] if status == "failed" else []))
-        for folder, status in zip(folders, runs["status"], strict=True)
+        pd.DataFrame(rows or ([{"env_steps": 0}] if status == "failed" else []))
+        for rows, status in zip(evaluations, runs["status"], strict=True)
     ]
     rows = pd.concat(tables, keys=runs["run_id"], names=["run_id", None]).reset_index(level=0)
     columns = dict.fromkeys(["run_id", *_ROW_COLUMNS, *rows])
@@ -75,16 +87,16 @@ def _open_ended_stop(folder: RunFolder) -> str | None:
     return None if counts_steps(stop) else ",".join(f"{k}:{v:g}" for k, v in sorted(stop.items()))
 
 
-def _describe(folder: RunFolder) -> dict[str, Any]:
+def _describe(info: dict[str, Any]) -> dict[str, Any]:
     # Earlier releases stored secrets.
-    info = redacted(folder.info())
+    info = redacted(info)
     unscaled = {"k": 1.0} if "q" in info["config"] else {}
     settings = unscaled | info["config"] | {"env_config": info["env_config"]}
     facts = {
         key: info.get(key) for key in ("run_id", "algo", "env", "experiment", "status", "cause")
     }
     facts["chosen"] = " ".join(sorted(set(info["identity"]) - {"run", "env", "seed"}))
-    facts["stop"] = _open_ended_stop(folder)
+    facts["stop"] = info.get("stop")
     return facts | {
         key: json.dumps(value) if isinstance(value, list | dict) else value
         for key, value in settings.items()

@@ -18,8 +18,8 @@ def bundled_expert(name: object) -> Path | None:
     return demos.parent if demos and demos.with_name("policy.json").exists() else None
 
 
-def with_bundled_defaults(given: dict[str, Any], env: EnvLike) -> dict[str, Any]:
+def bundled_defaults(demos: Any, env: EnvLike | None) -> dict[str, Any]:
     """`demos` defaults to the environment's bundled set, and `expert` to a bundled set's own."""
-    demos = given.get("demos", env if isinstance(env, str) and env in bundled_demos() else None)
-    expert = {"expert": demos} if bundled_expert(demos) else {}
-    return expert | given | {"demos": demos}
+    if demos is None and isinstance(env, str) and env in bundled_demos():
+        demos = env
+    return {"demos": demos, "expert": demos if bundled_expert(demos) else None}

@@ -65,4 +65,7 @@ def _evaluate(args: argparse.Namespace) -> None:
         line += " Score {score:.2f}; cloning alone {clone_score:.2f}.".format(**result)
     elif result["clone_return"] is not None:
         line += " Cloning alone: {clone_return:.1f}.".format(**result)
+    for key, label in (("success_rate", "Success"), ("clone_success_rate", "Cloning's success")):
+        if result.get(key) is not None:
+            line += f" {label} {result[key]:.0%}."
     print(line)

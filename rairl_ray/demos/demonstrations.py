@@ -79,9 +79,10 @@ class Demonstrations:
         }
 
     def subsample(self, every: int) -> "Demonstrations":
-        if every == 1:
-            return self
-        return replace(self, **{name: getattr(self, name)[::every].copy() for name in _PER_ROW})
+        return self if every == 1 else self.take(slice(None, None, every))
+
+    def take(self, rows: slice) -> "Demonstrations":
+        return replace(self, **{name: getattr(self, name)[rows].copy() for name in _PER_ROW})
 
     def choose(self, episodes: int | str | Sequence[int]) -> "Demonstrations":
         """The first so many episodes, a slice such as "-100:", or those listed."""

@@ -19,6 +19,7 @@ class Episode:
         self.seed = 0
         self.actions: list[Any] = []
         self.total_reward = 0.0
+        self.success: bool | None = None
 
     def start(self, seed: int) -> None:
         try:
@@ -27,14 +28,20 @@ class Episode:
         except Exception as error:
             raise InputError(f"The environment failed in reset(): {describe(error)}") from error
         self.over, self.seed, self.actions, self.total_reward = False, seed, [], 0.0
+        self.success = None
 
     def step(self, action: Any) -> tuple[float, bool]:
         """The reward, and whether the task itself ended the episode (a time limit does not)."""
         self.actions.append(action.copy())
         try:
-            observation, reward, terminated, truncated, _ = self.env.step(action)
+            observation, reward, terminated, truncated, info = self.env.step(action)
             self.observation = self.spaces.flatten(observation)
             reward = float(reward)
+            # By their conventions, the one is read at the last step, and the other at any.
+            if "is_success" in info:
+                self.success = bool(info["is_success"])
+            elif "success" in info:
+                self.success = self.success or bool(info["success"])
         except Exception as error:
             raise InputError(f"The environment failed in step(): {describe(error)}") from error
         self.over = terminated or truncated

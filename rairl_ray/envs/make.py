@@ -3,6 +3,7 @@
 import inspect
 import logging
 import re
+import sys
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -65,16 +66,18 @@ def env_name(env: EnvLike) -> str:
     return env if isinstance(env, str) else importable_name(env)
 
 
-def trusted_env(name: str) -> str:
+def trusted_env(name: str, remedy: str = "--env module:factory") -> str:
     """`name` from a stored file, which may name an environment but no other code to call."""
+    module, _, attribute = name.partition(":")
     if re.fullmatch(r"tune\.register_env:.*|__\w+__:.*|.*<.*", name):
-        kind = None
+        # A script's own class is there only if this is such a script.
+        kind = getattr(sys.modules.get(module), attribute, None)
     else:
         kind = import_object(name) if names_object(name) else gym.Env
     if not (isinstance(kind, type) and issubclass(kind, gym.Env)):
         raise InputError(
-            f"This run's environment came from '{name}', which a stored file may not call. "
-            "Name the environment yourself, as in --env module:factory."
+            f"This run's environment came from '{name}', which a stored file may not call, or "
+            f"which only its own script has. Name the environment yourself, as in {remedy}."
         )
     return name
 
@@ -83,7 +86,7 @@ def choose_env(
     task: Mapping[str, Any], env: str | None, source: object
 ) -> tuple[str, dict[str, Any]]:
     """`env` or else the stored `task`'s, with the stored `env_config` if that is meant for it."""
-    if not (env or task):
+    if not (env or task.get("env")):
         raise InputError(f"{source} does not say which environment it is for. Give --env.")
     env = env or trusted_env(task["env"])
     return env, task.get("env_config", {}) if env == task.get("env") else {}

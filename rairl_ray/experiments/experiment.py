@@ -32,7 +32,8 @@ class Checkpoints(BaseModel):
 
 
 class Wandb(BaseModel):
-    project: str = "rairl"
+    # W&B's own rule, which it would apply only once a run starts.
+    project: Annotated[str, Field(pattern=r"^[^/\\#?%:]+$", max_length=128)] = "rairl"
     entity: str | None = None
     name: str | None = None
 

@@ -1,14 +1,11 @@
 """An experiment's folder: its manifest, the inputs that every node reads, and its runs."""
 
 import os
-import platform
 import re
 import shutil
-import sys
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -20,11 +17,9 @@ from rairl_ray.experiments.experiment import Experiment
 from rairl_ray.experiments.own_code import Module, same_code
 from rairl_ray.experiments.planning import Run
 from rairl_ray.files import atomically, read_json, write_json
-from rairl_ray.redaction import redacted_text
-from rairl_ray.storage.run_folder import MANIFEST, RunFolder, shared_checkpoints
+from rairl_ray.storage.run_folder import MANIFEST, RunFolder, describe_run, shared_checkpoints
 
 _RESERVED_BYTES = 2**18
-_PACKAGES = ("rairl-ray", "ray", "torch", "gymnasium", "mujoco", "numpy")
 
 
 class ExperimentFolder:
@@ -57,21 +52,13 @@ class ExperimentFolder:
 
     def add_packs(self, packs: Sequence[Sequence[Run]], **notes: Any) -> None:
         """Describe each run in full, so that a resume never depends on later defaults."""
-        versions = {name: version(name) for name in _PACKAGES} | {
-            "python": platform.python_version()
-        }
         for run in (run for pack in packs for run in pack):
             self.run(run.run_id).update_info(
+                **describe_run(run.method.name, run.env_name, run.env_config, run.settings.flat()),
                 run_id=run.run_id,
                 experiment=self.path.name,
-                algo=run.method.name,
-                env=run.env_name,
-                env_config=run.env_config,
-                config=_described(run.method.config_of(run.settings)),
                 identity=run.identity,
                 inputs=self._stage_inputs(run),
-                command=[redacted_text(word) for word in sys.argv],
-                versions=versions,
                 status="pending",
                 **notes,
             )
@@ -169,18 +156,6 @@ def create_folder(experiment: Experiment, **manifest: Any) -> ExperimentFolder:
     start = {"name": experiment.name, "id": uuid.uuid4().hex[:8], "packs": []}
     write_json(path / MANIFEST, start | manifest)
     return ExperimentFolder(path)
-
-
-def _described(config: dict[str, Any]) -> dict[str, Any]:
-    """Demonstrations that came from memory are named by their type."""
-
-    def source(demos: Any) -> Any:
-        if isinstance(demos, dict):
-            return {key: source(part) for key, part in demos.items()}
-        paths = demos if isinstance(demos, list) else [demos]
-        return demos if all(isinstance(path, str) for path in paths) else type(demos).__name__
-
-    return config | ({"demos": source(config["demos"])} if "demos" in config else {})
 
 
 def _all_but_models(folder: str, names: list[str]) -> list[str]:

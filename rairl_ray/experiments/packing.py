@@ -5,12 +5,20 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from rairl_ray.experiments.planning import Run
-from rairl_ray.settings import Settings
+from rairl_ray.settings import (
+    CriticOptions,
+    EngineOptions,
+    LoopOptions,
+    PolicyOptions,
+    RunOptions,
+    Settings,
+)
 
 # On a CPU, a pack saves the fixed cost of each call, which matters most for small networks.
 _MAX_BY_WIDTH, _MAX_WIDER, _MAX_ON_GPU = {64: 32, 128: 9}, 4, 128
 # A rough model of one core on the fast path.
 _START_SECONDS, _CALL_SECONDS, _FLOPS = 20, 5e-4, 2.5e11
+_PASSES = {"actor_hidden": 4, "critic_hidden": 12, "reward_hidden": 5}
 
 
 def make_packs(runs: Sequence[Run], resources: Mapping[str, float]) -> list[list[Run]]:
@@ -44,18 +52,24 @@ def estimate_seconds(
 
 def _pack_seconds(pack: Sequence[Run], steps: int) -> float:
     run, settings = pack[0], pack[0].settings
-    if not run.method.interacts:
+    if not run.method.iterates:
         return _START_SECONDS
-    passes = ((4, settings.actor_hidden), (12, settings.critic_hidden), (5, settings.reward_hidden))
-    weights = sum(count * sum(w * w + 32 * w for w in hidden[1:]) for count, hidden in passes)
-    update = _CALL_SECONDS + len(pack) * 2 * settings.train_batch_size * weights / _FLOPS
+    networks = run.method.networks_of(settings.flat()).items()
+    weights = sum(
+        _PASSES[name] * sum(w * w + 32 * w for w in sizes[1:]) for name, sizes in networks
+    )
+    rows = len(pack) * settings[EngineOptions].train_batch_size
+    update = _CALL_SECONDS + 2 * rows * weights / _FLOPS
     # Evaluations take a few steps for each one of training.
     sampling = 4 * steps * len(pack) * run.seconds_per_step
-    return _START_SECONDS + settings.updates_due(steps) * update + sampling
+    return _START_SECONDS + settings[LoopOptions].updates_due(steps) * update + sampling
 
 
 def _largest_pack(settings: Settings) -> int:
-    if settings.num_gpus:
+    if settings[RunOptions].num_gpus:
         return _MAX_ON_GPU
-    widest = max(settings.critic_hidden)
+    critics = CriticOptions in settings
+    widest = max(
+        settings[CriticOptions].critic_hidden if critics else settings[PolicyOptions].actor_hidden
+    )
     return next((most for width, most in _MAX_BY_WIDTH.items() if widest <= width), _MAX_WIDER)

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from rairl_ray.bundled import bundled_demos, bundled_expert, with_bundled_defaults
+from rairl_ray.bundled import bundled_demos, bundled_expert
 from rairl_ray.demos import Demonstrations
-from rairl_ray.demos.load import demos_for
 from rairl_ray.demos.reading import Reading
+from rairl_ray.demos.without_simulator import NO_SIMULATOR
 from rairl_ray.envs.episode import Episode
 from rairl_ray.envs.facts import EnvFacts
 from rairl_ray.envs.make import EnvLike, env_name, make_env
@@ -23,12 +23,13 @@ from rairl_ray.errors import InputError
 from rairl_ray.experiments.experiment import Experiment
 from rairl_ray.experiments.workplace import files_read
 from rairl_ray.files import plain, read_json
+from rairl_ray.methods import MEMBER_KEYS, Method, find_method
 from rairl_ray.rllib.env_factory import resolve_env
 from rairl_ray.rllib.resources import bundles
-from rairl_ray.settings import MEMBER_KEYS, Method, Settings, find_method
+from rairl_ray.settings import PolicyOptions, Settings, SpaceOptions
 from rairl_ray.spaces import Spaces
-from rairl_ray.storage.reward_task import with_reward_defaults
 from rairl_ray.storage.run_folder import find_model_folder
+from rairl_ray.training.problem import Problem
 
 _TRIAL_STEPS = 20
 
@@ -36,7 +37,7 @@ _TRIAL_STEPS = 20
 @dataclass
 class Run:
     method: Method
-    env: EnvLike
+    env: EnvLike | None
     env_name: str
     env_config: dict[str, Any]
     settings: Settings
@@ -53,13 +54,11 @@ class Run:
     @property
     def run_id(self) -> str:
         task = re.sub(r"[^\w-]+", "-", re.split("[:/]", self.env_name)[-1])[:40]
-        settings = self.settings
-        q = f"q{settings.q:.3g}".replace(".", "p")
-        omega = (
-            q if settings.regularizer == "tsallis" else re.split(r"\W", settings.regularizer)[-1]
-        )
-        model = "_dbm" if settings.reward_model == "dbm" else ""
-        parts = (self.method.name + model, task, omega, f"seed{settings.seed}")
+        policy, values = self.settings[PolicyOptions], self.settings.flat()
+        q = f"q{policy.q:.3g}".replace(".", "p")
+        omega = q if policy.regularizer == "tsallis" else re.split(r"\W", policy.regularizer)[-1]
+        model = "_dbm" if values.get("reward_model") == "dbm" else ""
+        parts = (self.method.name + model, task, omega, f"seed{values['seed']}")
         return "_".join([*parts, digest(self.identity)[:8]])
 
     @property
@@ -75,8 +74,8 @@ class Planner:
         self._folder, self._rllib = experiment.folder, experiment.rllib
         start = experiment.restore and find_model_folder(experiment.restore)
         self._restored = read_json(start / "state.json")["config"] if start else {}
-        self._envs: dict[str, tuple[EnvFacts, float, frozenset[Path]]] = {}
-        self._demos: dict[str, tuple[Demonstrations, str]] = {}
+        self._envs: dict[str, tuple[EnvFacts | None, float, frozenset[Path]]] = {}
+        self._problems: dict[str, tuple[Problem, str | None]] = {}
 
     def plan(self, config: dict[str, Any]) -> Run:
         given = {key: value for key, value in config.items() if value is not None}
@@ -84,42 +83,41 @@ class Planner:
             given["evaluation_interval"] = 0
         method, env = find_method(given.pop("run", None)), resolve_env(given.pop("env", None))
         env_config = given.pop("env_config", {})
-        if not isinstance(env_config, dict) or not (isinstance(env, str) or callable(env)):
+        if not isinstance(env_config, dict) or not (isinstance(env, str | None) or callable(env)):
             raise InputError("'env' must be one environment's name, and 'env_config' a mapping.")
-        method.resolve(given, discrete=True)
-        task = digest([env_name(env), env_config])
+        chosen = method.check(given).flat()
+        identity = {key: chosen[key] for key in given if key not in Reading.model_fields}
+        identity |= {"run": method.name, "env": env and env_name(env), "env_config": env_config}
+        task = digest([identity["env"], env_config])
         if task not in self._envs:
             with files_read() as opened:
-                tried = _try_out(env, env_config)
-            self._envs[task] = (*tried, frozenset(opened))
+                facts, seconds = _try_out(env, env_config) if env else (None, 0.0)
+            self._envs[task] = facts, seconds, frozenset(opened)
         facts, seconds, files = self._envs[task]
 
-        identity = {k: v for k, v in given.items() if k not in Reading.model_fields}
-        if method.imitates:
-            if "demos" in given:
-                given["demos"] = self._locate(given["demos"], facts.name)
-            given = with_bundled_defaults(given, env)
-        given = method.networks_of(self._restored) | given
-        saved = {"reward": self._path(given["reward"])} if given.get("reward") else {}
-        settings = method.resolve(
-            with_reward_defaults(given | saved) | given, facts.spaces.discrete
-        )
-        identity = {key: getattr(settings, key) for key in identity}
-        identity |= {"run": method.name, "env": env_name(env), "env_config": env_config}
-        needs = bundles(settings, self._rllib)
+        if "demos" in given:
+            given["demos"] = self._locate(given["demos"], facts.name if facts else NO_SIMULATOR)
+        if given.get("reward"):
+            given["reward"] = self._path(given["reward"])
+        key = digest([task, method.name if not facts else method.imitates, _source(given)])
+        if key not in self._problems:
+            problem = Problem.read(method, env, facts, given)
+            self._problems[key] = problem, problem.demos.digest() if problem.demos else None
+        problem, demos_digest = self._problems[key]
+        if demos_digest:
+            identity["demos"] = demos_digest
+
+        settings = problem.resolve(method, method.networks_of(self._restored) | given)
+        needs, facts, demos = bundles(settings, self._rllib), problem.facts, problem.demos
         run = Run(
-            method, env, facts.name, env_config, settings, None, seconds, needs, identity, files
+            method, env, facts.name, env_config, settings, demos, seconds, needs, identity, files
         )
-        if method.imitates:
-            run.demos, identity["demos"] = self._read_demos(settings, facts, task)
-            run.settings = method.resolve(given, facts.spaces.discrete, run.demos.transitions)
         for key, name in (("expert", "policy"), ("reward", "reward")):
-            path = getattr(settings, key)
-            if path and not bundled_expert(path):
+            if (path := given.get(key)) and not bundled_expert(path):
                 run.models[key] = self._find_model(path, name, facts)
                 identity[key] = _file_digest(run.models[key] / f"{name}.safetensors")
-        if ":" in settings.regularizer:
-            _try_regularizer(settings.regularizer)
+        if ":" in settings[PolicyOptions].regularizer:
+            _try_regularizer(settings[PolicyOptions].regularizer)
         return run
 
     def _locate(self, demos: Any, env: str) -> Any:
@@ -140,16 +138,6 @@ class Planner:
     def _path(self, path: str | Path) -> Path:
         return self._folder / Path(path).expanduser()
 
-    def _read_demos(
-        self, settings: Settings, facts: EnvFacts, task: str
-    ) -> tuple[Demonstrations, str]:
-        options = settings.model_dump(include=set(Reading.model_fields))
-        key = digest([task, repr(settings.demos), options])
-        if key not in self._demos:
-            demos = demos_for(settings.demos, facts, settings)
-            self._demos[key] = demos, demos.digest()
-        return self._demos[key]
-
     def _find_model(self, path: str | Path, name: str, facts: EnvFacts) -> Path:
         folder = find_model_folder(self._path(path))
         spaces = read_json(folder / f"{name}.json")["spaces"]
@@ -159,6 +147,12 @@ class Planner:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(plain(value), sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _source(given: dict[str, Any]) -> list[str]:
+    """All that decides which demonstrations are read."""
+    keys = ("demos", *Reading.model_fields, *SpaceOptions.model_fields)
+    return [repr(given.get(key)) for key in keys]
 
 
 def _file_digest(path: Path) -> str:

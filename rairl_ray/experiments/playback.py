@@ -12,19 +12,19 @@ import numpy as np
 
 from rairl_ray.bundled import bundled_expert
 from rairl_ray.demos.write import write_episodes
+from rairl_ray.engine.processor import use_threads
 from rairl_ray.envs.episode import Episode
 from rairl_ray.envs.make import choose_env, make_env
 from rairl_ray.errors import InputError, describe
 from rairl_ray.files import atomically, check_new, plain
-from rairl_ray.learning.distributions import STD_RANGE
-from rairl_ray.learning.evaluation import score
-from rairl_ray.learning.fast_path import use_threads
-from rairl_ray.learning.player import Played, Player
-from rairl_ray.learning.streams import Stream
 from rairl_ray.merging import merged
+from rairl_ray.networks.distributions import STD_RANGE
 from rairl_ray.redaction import redacted
+from rairl_ray.rollout.evaluation import score, success_rate
+from rairl_ray.rollout.player import Played, Player
 from rairl_ray.storage.models import load_policy
 from rairl_ray.storage.run_folder import find_model_folder, read_task
+from rairl_ray.streams import Stream
 
 _DEFAULT_EPISODES = 10
 _MAX_FRAMES, _FRAMES_PER_SECOND = 500, 25
@@ -88,6 +88,8 @@ class Playback:
             "clone_return": base.get("clone_return"),
             "clone_score": base.get("clone_score"),
         }
+        if (rate := success_rate(played)) is not None:
+            result |= {"success_rate": rate, "clone_success_rate": base.get("clone_success_rate")}
         return dict(plain(result))
 
     def write_video(self, path: Path) -> None:

@@ -7,8 +7,9 @@ from typing import Any
 import ray
 from ray.tune.search.sample import Domain
 
+from rairl_ray import stopping
 from rairl_ray.errors import InputError
-from rairl_ray.experiments import packing, stopping, summary
+from rairl_ray.experiments import packing, summary
 from rairl_ray.experiments.experiment import Experiment
 from rairl_ray.experiments.folder import (
     ExperimentFolder,
@@ -23,6 +24,7 @@ from rairl_ray.experiments.trial import Job
 from rairl_ray.experiments.variants import expand, search_spaces
 from rairl_ray.experiments.workplace import Workplace
 from rairl_ray.imports import import_object
+from rairl_ray.settings import LoopOptions, PolicyOptions
 from rairl_ray.storage.run_folder import find_model_folder
 
 Resources = Mapping[str, float]
@@ -173,12 +175,14 @@ class Sweep:
         )
 
     def _steps(self, run: Run) -> int:
-        planned = stopping.planned_steps(self.stop, run.settings.min_sample_timesteps_per_iteration)
-        return planned if planned and run.method.interacts else 0
+        if not run.method.iterates:
+            return 0
+        iteration = run.settings[LoopOptions].min_sample_timesteps_per_iteration
+        return stopping.planned_steps(self.stop, iteration) or 0
 
     def _job(self, folder: ExperimentFolder, pack: list[Run]) -> Job:
         run, experiment = pack[0], self.experiment
-        name = run.settings.regularizer
+        name = run.settings[PolicyOptions].regularizer
         own_code = {"regularizer": import_object(name)} if name.startswith("__") else {}
         return Job(
             folder=folder.path,

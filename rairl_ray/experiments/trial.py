@@ -17,12 +17,12 @@ from rairl_ray.errors import InputError, RairlError, RunnerLostError, describe
 from rairl_ray.experiments.experiment import Checkpoints
 from rairl_ray.experiments.folder import ExperimentFolder
 from rairl_ray.experiments.nodes import call_on_trials_other_nodes
-from rairl_ray.experiments.stopping import Stop, planned_steps, reached, unmeasured
 from rairl_ray.experiments.workplace import Workplace
 from rairl_ray.files import atomically
 from rairl_ray.imports import collector_paused
+from rairl_ray.methods import MEMBER_KEYS
 from rairl_ray.redaction import redacted_text
-from rairl_ray.settings import MEMBER_KEYS
+from rairl_ray.stopping import Stop, planned_steps, reached, unmeasured
 from rairl_ray.storage.run_folder import MANIFEST, shared_checkpoints
 
 if TYPE_CHECKING:
@@ -95,39 +95,40 @@ class PackTrial(tune.Trainable):
         train_return = None
         if self._algorithm is None:
             algorithm = self._algorithm = self._start()
-            algorithm.prepare()
+            algorithm.loop.prepare()
         else:
             algorithm = self._algorithm
             train_return = algorithm.train()["env_runners"]["episode_return_mean"]
-        measures = algorithm.latest[0] | {
-            "env_steps": algorithm.env_steps,
-            "training_iteration": algorithm.iteration,
-            "time_total_s": algorithm.seconds,
-            "cpu_seconds": algorithm.cpu_seconds,
+        loop = algorithm.loop
+        measures = loop.latest[0] | {
+            "env_steps": loop.env_steps,
+            "training_iteration": loop.iteration,
+            "time_total_s": loop.seconds,
+            "cpu_seconds": loop.cpu_seconds,
             "train_return": train_return,
         }
-        done = reached(self._job.stop, measures) or not algorithm.config.method.interacts
+        done = reached(self._job.stop, measures) or not loop.method.iterates
         if done:
             algorithm.evaluate()
         stuck = None if done else unmeasured(self._job.stop, self._job.ranked_by, measures)
-        if algorithm.latest[0]["env_steps"] > self._logged_at:
-            self._logged_at = algorithm.latest[0]["env_steps"]
+        if loop.latest[0]["env_steps"] > self._logged_at:
+            self._logged_at = loop.latest[0]["env_steps"]
             for member in self._living():
-                self._runs[member].append_row(algorithm.latest[member])
+                self._runs[member].append_row(loop.latest[member])
         self._broken = False
-        if done or stuck or not algorithm.iteration or self._is_checkpoint_due(algorithm.iteration):
+        if done or stuck or not loop.iteration or self._is_checkpoint_due(loop.iteration):
             self._save()
         failures = dict.fromkeys(self._job.run_ids if stuck else (), stuck)
         # Only at the end: imitation trains the same whatever the environment's reward is.
         failures |= self._without_a_return() if done or stuck else {}
-        rows = {self._job.run_ids[m]: algorithm.latest[m] for m in self._living()}
+        rows = {self._job.run_ids[m]: loop.latest[m] for m in self._living()}
         return {key: value for key, value in measures.items() if value is not None} | {
             "done": done or bool(stuck),
             # Tune also sets "done" when a scheduler ends the trial early.
             "reached_stop": done,
             "rows": {run_id: row for run_id, row in rows.items() if run_id not in failures},
             "failures": failures | self._failures(),
-            "notice": algorithm.pack.notice,
+            "notice": loop.pack.notice,
         }
 
     def _start(self) -> "CheckpointedAlgorithm":
@@ -154,7 +155,7 @@ class PackTrial(tune.Trainable):
             settings["total_steps"] = settings["total_steps"] or planned_steps(job.stop, iteration)
         config = ALGORITHMS[infos[0]["algo"]].get_default_config()
         config.update_from_dict(settings | self._inputs | overrides)
-        config.environment(PreparedEnv(env, job.workplace.enter), env_config=env_config)
+        config.environment(env and PreparedEnv(env, job.workplace.enter), env_config=env_config)
         config.members = [{k: v for k, v in i["config"].items() if k in MEMBER_KEYS} for i in infos]
         config.import_paths = job.workplace.import_paths
         algorithm: CheckpointedAlgorithm = config.build_algo()
@@ -163,10 +164,10 @@ class PackTrial(tune.Trainable):
         if not paths and any(any(run.checkpoints()) for run in self._runs):
             raise InputError("A member of its pack has lost its checkpoints. Resume to go on.")
         if sources := paths or ([job.restore] if job.restore else []):
-            algorithm.load_checkpoints([Checkpoint.read(path) for path in sources])
-        for member in set(range(len(self._runs))) - set(algorithm.pack.failures):
+            algorithm.load_checkpoints(list(map(Checkpoint.read, sources)), as_new_run=not paths)
+        for member in set(range(len(self._runs))) - set(algorithm.loop.pack.failures):
             self._runs[member].rewind(self._saved_at)
-        self._logged_at = algorithm.latest[0]["env_steps"] if paths else -1
+        self._logged_at = algorithm.loop.latest[0]["env_steps"] if paths else -1
         return algorithm
 
     def _is_checkpoint_due(self, iteration: int) -> bool:
@@ -178,14 +179,14 @@ class PackTrial(tune.Trainable):
 
     def _save(self) -> None:
         algorithm = self._algorithm
-        if algorithm is None or self._broken or algorithm.env_steps == self._saved_at:
+        if algorithm is None or self._broken or algorithm.loop.env_steps == self._saved_at:
             return
         started = time.monotonic()
-        reusable = algorithm.reusable_rewards()
+        write = algorithm.checkpoint_writer(self._inputs)
         for member in self._living():
-            with atomically(self._runs[member].checkpoint_path(algorithm.env_steps)) as folder:
-                algorithm.write_checkpoint(member, folder, self._inputs, reusable[member])
-        self._saved_at = algorithm.env_steps
+            with atomically(self._runs[member].checkpoint_path(algorithm.loop.env_steps)) as folder:
+                write(member, folder)
+        self._saved_at = algorithm.loop.env_steps
         self._rested_at = started + (time.monotonic() - started) / _MAX_SAVING_SHARE
         # Only now has every member a newer checkpoint to go back to.
         for member in self._living():
@@ -196,7 +197,7 @@ class PackTrial(tune.Trainable):
 
     def _without_a_return(self) -> dict[str, str]:
         assert self._algorithm
-        returns = (row.get("eval_return") for row in self._algorithm.latest)
+        returns = (row.get("eval_return") for row in self._algorithm.loop.latest)
         return {
             run_id: f"Its return is {value}: the environment gives rewards that are not finite."
             for run_id, value in zip(self._job.run_ids, returns, strict=True)
@@ -205,5 +206,5 @@ class PackTrial(tune.Trainable):
 
     def _failures(self) -> dict[str, str]:
         assert self._algorithm
-        failures = self._algorithm.pack.failures
+        failures = self._algorithm.loop.pack.failures
         return {self._job.run_ids[m]: f"Training diverged: {why}." for m, why in failures.items()}

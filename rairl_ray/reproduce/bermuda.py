@@ -10,17 +10,17 @@ from matplotlib.figure import Figure
 
 from rairl_ray.analysis.figures import panels
 from rairl_ray.demos import load_demos
+from rairl_ray.engine.processor import use_threads
 from rairl_ray.envs.bermuda import HIGH, LOW, MOVES, TARGETS, BermudaWorld, nearest_target
 from rairl_ray.envs.make import make_env
-from rairl_ray.learning.divergences import DISCRETE_MEASURES, divergences, smoothed
-from rairl_ray.learning.fast_path import use_threads
-from rairl_ray.learning.player import Chooser, Player, sampling_from
-from rairl_ray.learning.policy import PackPolicy
-from rairl_ray.learning.streams import Stream
+from rairl_ray.networks.policy import PackPolicy
 from rairl_ray.regularizers import make_regularizer
 from rairl_ray.reproduce.request import DISCRETE_REGULARIZERS, Request, regularizer_name
+from rairl_ray.rollout.divergences import DISCRETE_MEASURES, divergences, smoothed
+from rairl_ray.rollout.player import Chooser, Player, sampling_from
 from rairl_ray.storage.models import load_policy, load_reward
 from rairl_ray.storage.run_folder import RunFolder
+from rairl_ray.streams import Stream
 
 _ENV = "rairl/BermudaWorld-v0"
 _STEPS, _EPISODES = 20_000, 1000

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from rairl_ray.learning.player import Chooser, Played, Player, weakened
-from rairl_ray.learning.policy import PackPolicy
-from rairl_ray.learning.reward import Reward
+from rairl_ray.networks.policy import PackPolicy
+from rairl_ray.rewards.base import Reward
+from rairl_ray.rollout.player import Chooser, Played, Player, weakened
 
 _WEAKENED_EPISODES, _OWN_EPISODES = 48, 8
 

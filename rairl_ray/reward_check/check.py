@@ -12,24 +12,24 @@ import pandas as pd
 
 from rairl_ray.analysis.results import write_csv
 from rairl_ray.demos import Demonstrations
+from rairl_ray.engine.processor import use_threads
 from rairl_ray.envs.body import is_mujoco_task
 from rairl_ray.envs.make import choose_env, make_env
 from rairl_ray.errors import InputError
 from rairl_ray.experiments.experiment import make_experiment
 from rairl_ray.experiments.launch import Launch, launch
 from rairl_ray.files import plain
-from rairl_ray.learning.evaluation import score
-from rairl_ray.learning.fast_path import use_threads
-from rairl_ray.learning.pack import Pack
-from rairl_ray.learning.player import Player
-from rairl_ray.learning.policy import PackPolicy
-from rairl_ray.learning.streams import Stream
+from rairl_ray.methods import METHODS
+from rairl_ray.networks.policy import PackPolicy
 from rairl_ray.reward_check.agreement import returns_of_mixed_quality
 from rairl_ray.reward_check.figures import returns_figure, reward_map
-from rairl_ray.settings import METHODS
+from rairl_ray.rollout.evaluation import score
+from rairl_ray.rollout.player import Player
 from rairl_ray.storage.models import load_policy, load_reward
 from rairl_ray.storage.run_folder import RunFolder, find_model_folder, read_task
 from rairl_ray.storage.upgrades import read_upgraded
+from rairl_ray.streams import Stream
+from rairl_ray.training.pack import Pack
 
 _EPISODES = 20
 _WEAKER_MOTORS = {"motor_scale": 0.7}
@@ -106,7 +106,8 @@ def _clone(source: Path, policy: PackPolicy) -> dict[str, PackPolicy]:
     method = METHODS["BC"]
     given = {key: value for key, value in state["config"].items() if key in method.keys}
     settings = method.resolve(given | {"num_gpus": 0}, policy.spaces.discrete)
-    return {"clone": Pack([settings], policy.spaces, demos).clone_demos(adopt=False)}
+    pack = Pack(method, [settings], policy.spaces, policy.standardizer, demos)
+    return {"clone": pack.clone_demos(adopt=False)}
 
 
 def _compare(

@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from rairl_ray.analysis.figures import panels, shared_legend
-from rairl_ray.learning.policy import PackPolicy, Policy
-from rairl_ray.learning.reward import Reward
+from rairl_ray.networks.policy import PackPolicy, Policy
+from rairl_ray.rewards.base import Reward
 from rairl_ray.spaces import choices
 
 _CELLS, _MAX_PANELS, _DEVIATIONS = 61, 16, 4

@@ -1,4 +1,4 @@
-"""The AlgorithmConfig that all five algorithms share."""
+"""The AlgorithmConfig that all algorithms share."""
 
 import logging
 import os
@@ -6,16 +6,24 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
-from rairl_ray.bundled import with_bundled_defaults
 from rairl_ray.errors import InputError, did_you_mean
+from rairl_ray.methods import Method
 from rairl_ray.rllib.learner import PackLearner
 from rairl_ray.rllib.module import PolicyModule
 from rairl_ray.rllib.runner import PackRunner
-from rairl_ray.settings import MEMBER_KEYS, Method, Settings
-from rairl_ray.storage.reward_task import with_reward_defaults
 
+# The others are about RLlib's own episode and batch objects, which are not made here.
+_CALLBACKS = (
+    "on_algorithm_init",
+    "on_train_result",
+    "on_evaluate_start",
+    "on_evaluate_end",
+    "on_checkpoint_loaded",
+    "on_env_runners_recreated",
+)
 # RLlib's own settings that work here as they do there. Changing any other one is refused.
 _RLLIB_KEYS = (
     "num_cpus_per_env_runner",
@@ -28,11 +36,10 @@ _RLLIB_KEYS = (
     "log_level",
     "log_sys_usage",
     "callbacks_class",
-    "callbacks_on_algorithm_init",
-    "callbacks_on_train_result",
-    "callbacks_on_checkpoint_loaded",
-    "callbacks_on_env_runners_recreated",
+    *(f"callbacks_{name}" for name in _CALLBACKS),
 )
+# RLlib fills these in by itself.
+_DERIVED_KEYS = ("_is_atari", "_is_frozen", "_per_module_overrides", "_validate_config")
 _OTHER_KEYS = ("env", "env_config", "members", "import_paths", "algo_class", "simple_optimizer")
 
 
@@ -110,31 +117,28 @@ class PackConfig(AlgorithmConfig):
         changed = {
             key: value
             for key, value in self.get_state().items()
-            if key not in (*self.method.keys, *_OTHER_KEYS)
-            and (not key.startswith("_") or key in ("_rl_module_spec", "_model_config"))
+            if key not in (*self.method.keys, *_OTHER_KEYS, *_DERIVED_KEYS)
+            and not key.startswith("__")
             and (key not in fresh or value != fresh[key])
         }
         for key in changed:
             if key not in _RLLIB_KEYS:
                 hint = did_you_mean(key, self.method.keys)
-                raise InputError(f"'{key}' has no meaning for {self.method.name}.{hint}")
+                raise InputError(
+                    f"'{key.lstrip('_')}' has no meaning for {self.method.name}.{hint}"
+                )
+        for name in _overridden_callbacks(self.callbacks_class):
+            if name not in _CALLBACKS:
+                raise InputError(
+                    f"{self.method.name} would never call '{name}'. It calls "
+                    f"{', '.join(_CALLBACKS)}. For steps and episodes, wrap the environment."
+                )
         return changed
-
-    def member_settings(self, discrete: bool, transitions: int = 0) -> list[Settings]:
-        given = self.given()
-        if self.method.imitates:
-            given = with_bundled_defaults(given, self.env)
-        given = with_reward_defaults(given)
-        if odd := {key for member in self.members for key in member} - set(MEMBER_KEYS):
-            raise InputError(f"The members of a pack cannot differ in {', '.join(sorted(odd))}.")
-        return [
-            self.method.resolve(given | member, discrete, transitions) for member in self.members
-        ]
 
     def validate(self) -> None:
         if not self.in_evaluation:
             self.rllib_overrides()
-            self.member_settings(discrete=True)
+            self.method.check(self.given())
         # RLlib warns every user of its current API that they are using it.
         logging.getLogger(AlgorithmConfig.__module__).addFilter(_is_news)
         super().validate()
@@ -144,6 +148,15 @@ class PackConfig(AlgorithmConfig):
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
         return RLModuleSpec(module_class=PolicyModule)
+
+
+def _overridden_callbacks(classes: Any) -> list[str]:
+    return [
+        name
+        for kind in (classes if isinstance(classes, list | tuple) else [classes])
+        for name, own in vars(RLlibCallback).items()
+        if name.startswith("on_") and getattr(getattr(kind, "func", kind), name, own) is not own
+    ]
 
 
 def _is_news(record: logging.LogRecord) -> bool:

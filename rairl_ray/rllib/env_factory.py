@@ -1,19 +1,14 @@
 """Environments as RLlib users name them, which includes `tune.register_env`."""
 
 import sys
-from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
 
-from rairl_ray.envs.make import EnvLike, make_env
-from rairl_ray.errors import InputError
+from rairl_ray.envs.make import EnvLike
 
 
-def resolve_env(env: EnvLike | None) -> EnvLike:
-    if env is None:
-        raise InputError("No environment is given. Set 'env', such as 'env: Hopper-v5'.")
+def resolve_env(env: EnvLike | None) -> EnvLike | None:
     registry = sys.modules.get("ray.tune.registry")
     if not (isinstance(env, str) and registry):
         return env
@@ -28,9 +23,3 @@ def resolve_env(env: EnvLike | None) -> EnvLike:
 
     registered.__module__, registered.__qualname__ = "tune.register_env", env
     return registered
-
-
-def env_factory(
-    env: EnvLike | None, env_config: Mapping[str, Any]
-) -> Callable[[], gym.Env[Any, Any]]:
-    return partial(make_env, resolve_env(env), env_config)

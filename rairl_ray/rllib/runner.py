@@ -1,36 +1,22 @@
 """Rollout workers, and the calls that keep them sampling."""
 
 import time
-import uuid
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
-import numpy as np
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
+from rairl_ray.envs.make import make_env
 from rairl_ray.errors import RairlError, RunnerLostError
 from rairl_ray.imports import add_import_paths
-from rairl_ray.learning.policy import PackPolicy
-from rairl_ray.learning.sampler import Rollout, Sampler
-from rairl_ray.rllib.env_factory import env_factory
+from rairl_ray.rllib.env_factory import resolve_env
+from rairl_ray.rollout.sampler import Sampled, Sampler
+from rairl_ray.spaces import Spaces
 
 _SECONDS_TO_RESTART = 60
-
-
-class OpenEpisodes(NamedTuple):
-    """For each member, what replays a runner's unfinished episodes."""
-
-    members: list[dict[str, np.ndarray]]
-    token: str = "restored"
-
-
-class Sampled(NamedTuple):
-    runner: int
-    rollout: Rollout
-    episodes: OpenEpisodes
-    cpu_seconds: float
 
 
 class PackRunner(EnvRunner):
@@ -39,40 +25,38 @@ class PackRunner(EnvRunner):
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
         add_import_paths(config.import_paths)
-        members = config.member_settings(discrete=True)
-        self._steps = members[0].steps_per_env
-        self._token = ""
+        self._sampler: Sampler | None = None
+        if (env := resolve_env(config.env)) is None:
+            self._spaces = Spaces(config.observation_space, config.action_space)
+            return
+        seeds = [int(member.get("seed", config.seed or 0)) for member in config.members]
         # RLlib also builds runners that will never sample; one environment gives their spaces.
         idle = config.in_evaluation or (self.worker_index == 0 and config.num_env_runners > 0)
-        self.sampler = Sampler(
-            env_factory(config.env, config.env_config),
-            [member.seed for member in members][: 1 if idle else None],
-            1 if idle else config.num_envs_per_env_runner,
+        self._sampler = Sampler(
+            partial(make_env, env, config.env_config),
+            seeds[: 1 if idle else None],
+            1 if idle else int(config.num_envs_per_env_runner),
             runner=self.worker_index,
         )
+        self._spaces = self._sampler.spaces
 
-    def sample(
-        self, *, policy: PackPolicy, position: int, episodes: OpenEpisodes | None
-    ) -> Sampled | RairlError:
+    def sample(self, *request: Any) -> tuple[Sampled, float] | RairlError:
+        """`Sampler.serve`, and the CPU-seconds that it took in another process."""
+        assert self._sampler
         started = time.process_time()
         try:
-            if episodes and episodes.token != self._token:
-                self.sampler.set_state(episodes.members)
-            rollout = self.sampler.sample(policy, self._steps, position)
+            sampled = self._sampler.serve(*request)
         except RairlError as error:
             # If it were raised, RLlib would restart this runner and hide the cause.
             return error
-        self._token = uuid.uuid4().hex
-        episodes = OpenEpisodes(self.sampler.get_state(), self._token)
-        spent = time.process_time() - started if self.worker_index else 0.0
-        return Sampled(self.worker_index, rollout, episodes, spent)
+        return sampled, time.process_time() - started if self.worker_index else 0.0
 
     def get_spaces(self) -> dict[str, Any]:
-        spaces = (self.sampler.spaces.observation, self.sampler.spaces.action)
+        spaces = (self._spaces.observation, self._spaces.action)
         return {INPUT_ENV_SPACES: spaces, DEFAULT_MODULE_ID: spaces}
 
     def assert_healthy(self) -> None:
-        assert self.sampler.spaces is not None
+        assert self._spaces is not None
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return {}
@@ -81,20 +65,18 @@ class PackRunner(EnvRunner):
         """What RLlib pushes here is not needed."""
 
     def stop(self) -> None:
-        self.sampler.close()
+        if self._sampler:
+            self._sampler.close()
 
 
-def sample_in_parallel(
-    group: EnvRunnerGroup, policy: PackPolicy, position: int, episodes: dict[int, OpenEpisodes]
-) -> list[Sampled]:
+def sample_in_parallel(group: EnvRunnerGroup, *request: Any) -> list[tuple[Sampled, float]]:
     """One rollout from every runner. A runner that dies is restarted, and repeats its part."""
 
-    def sample(runner: Any) -> Sampled | RairlError:
-        own = episodes.get(runner.worker_index)
-        return runner.sample(policy=policy, position=position, episodes=own)
+    def sample(runner: PackRunner) -> Any:
+        return runner.sample(*request)
 
     remote = set(range(1, group.num_remote_env_runners() + 1))
-    done: dict[int, Sampled] = {}
+    done: dict[int, tuple[Sampled, float]] = {}
     deadline = None
     while True:
         results = group.foreach_env_runner(
@@ -103,7 +85,7 @@ def sample_in_parallel(
         for result in results:
             if isinstance(result, RairlError):
                 raise result
-            done[result.runner] = result
+            done[result[0].runner] = result
         if not (missing := remote - set(done)):
             return [done[runner] for runner in sorted(done)]
         deadline = deadline or time.monotonic() + _SECONDS_TO_RESTART

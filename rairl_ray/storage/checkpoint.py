@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rairl_ray.files import PathLike, read_arrays, write_arrays, write_json
+from rairl_ray.files import PathLike, read_arrays, reading, write_arrays, write_json
 from rairl_ray.storage.run_folder import find_model_folder
-from rairl_ray.storage.upgrades import read_upgraded, upgrade_state
+from rairl_ray.storage.upgrades import read_upgraded, upgrade_checkpoint
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,10 @@ class Checkpoint:
     def read(cls, path: PathLike) -> "Checkpoint":
         folder = find_model_folder(path)
         info = read_upgraded(folder / "state.json")
-        return cls(info, upgrade_state(read_arrays(folder / "state.safetensors")))
+        arrays = read_arrays(folder / "state.safetensors")
+        with reading(folder):
+            upgrade_checkpoint(folder, info, arrays)
+        return cls(info, arrays)
 
     def write(self, folder: Path) -> None:
         write_arrays(folder / "state.safetensors", self.arrays)

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from rairl_ray.errors import InputError
 from rairl_ray.files import PathLike, atomically, read_json, read_versioned, write_json
-from rairl_ray.learning.distributions import Gaussian
-from rairl_ray.learning.policy import PackPolicy
+from rairl_ray.networks.distributions import Gaussian
+from rairl_ray.networks.policy import PackPolicy
 from rairl_ray.storage.models import load_policy
 from rairl_ray.storage.run_folder import find_model_folder
 

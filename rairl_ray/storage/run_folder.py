@@ -1,8 +1,12 @@
 """The folder of one run: its description, its rows of results and its checkpoints."""
 
 import json
+import platform
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +16,19 @@ from rairl_ray.files import (
     atomically,
     discard,
     discard_partial,
+    plain,
     read_json,
     reading,
     strict_json,
     write_json,
 )
+from rairl_ray.redaction import redacted_text
 from rairl_ray.storage.upgrades import read_upgraded
 
 # The experiment's file, beside its runs.
 MANIFEST = "manifest.json"
 _RUN, _ROWS, _CHECKPOINT = "run.json", "results.jsonl", "checkpoint_"
+_PACKAGES = ("rairl-ray", "ray", "torch", "gymnasium", "mujoco", "numpy")
 
 
 @dataclass(frozen=True)
@@ -56,9 +63,11 @@ class RunFolder:
         for steps, path in self.checkpoints().items():
             if steps > env_steps:
                 discard(path)
-        kept = [row for row in self.rows() if row["env_steps"] <= env_steps]
+        self.write_rows([row for row in self.rows() if row["env_steps"] <= env_steps])
+
+    def write_rows(self, rows: Sequence[dict[str, Any]]) -> None:
         with atomically(self.path / _ROWS) as temporary:
-            temporary.write_text("".join(map(_line, kept)), encoding="utf-8")
+            temporary.write_text("".join(map(_line, rows)), encoding="utf-8")
 
     def checkpoint_path(self, env_steps: int) -> Path:
         return self.path / f"{_CHECKPOINT}{env_steps:09d}"
@@ -71,6 +80,18 @@ class RunFolder:
     def prune(self, keep: int) -> None:
         for path in list(self.checkpoints().values())[:-keep]:
             discard(path)
+
+
+def describe_run(algo: str, env: str, env_config: Any, config: dict[str, Any]) -> dict[str, Any]:
+    """The part of `run.json` that is the same however the run was started."""
+    return {
+        "algo": algo,
+        "env": env,
+        "env_config": plain(env_config),
+        "config": plain(_described(config)),
+        "command": [redacted_text(word) for word in sys.argv],
+        "versions": _versions(),
+    }
 
 
 def shared_checkpoints(pack: Sequence[RunFolder]) -> tuple[int, list[Path]]:
@@ -112,6 +133,32 @@ def read_task(model_folder: Path) -> dict[str, Any]:
     """A checkpoint's or an export's `env`, `env_config` and `baselines`, if it has them."""
     described = (model_folder / name for name in ("state.json", "task.json"))
     return next((read_json(file) for file in described if file.exists()), {})
+
+
+def read_reward_info(path: PathLike) -> dict[str, Any]:
+    folder = find_model_folder(path)
+    if not (folder / "reward.json").exists():
+        raise InputError(f"{folder} holds no reward. Only RAIRL, AIRL, GAIL and IQLearn learn one.")
+    return read_upgraded(folder / "reward.json")
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {name: version(name) for name in _PACKAGES} | {"python": platform.python_version()}
+
+
+def _described(config: dict[str, Any]) -> dict[str, Any]:
+    """Demonstrations that came from memory are named by their type."""
+
+    def source(demos: Any) -> Any:
+        if isinstance(demos, dict):
+            return {key: source(part) for key, part in demos.items()}
+        paths = demos if isinstance(demos, list) else [demos]
+        return (
+            demos if all(isinstance(path, str | Path) for path in paths) else type(demos).__name__
+        )
+
+    return config | ({"demos": source(config["demos"])} if "demos" in config else {})
 
 
 def _tune_checkpoints(folder: Path) -> list[Path]:

@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from rairl_ray.files import read_versioned
+import numpy as np
+
+from rairl_ray.demos import Demonstrations
+from rairl_ray.files import read_arrays, read_versioned, reading
 
 _ADVERSARIAL = ("RAIRL", "AIRL", "GAIL")
 # What each version, and all before it, did without having a setting for it.
@@ -15,18 +18,56 @@ _IMPLIED: list[tuple[int, tuple[str, ...], dict[str, Any]]] = [
     (3, ("BC", *_ADVERSARIAL), {"squashed_cloning": False}),
     (3, _ADVERSARIAL, {"clone_anchor": 0}),
 ]
+# Up to version 4, models had no kind, and their constants were in the code.
+_POLICY = {"kind": "mlp", "kind_version": 1, "std_range": [0.05, 1.0]}
+_DISCRIMINATOR = {"kind": "discriminator", "kind_version": 1}
+_FORMULA = _POLICY | {
+    "kind": "policy_formula",
+    "best": 4.0,
+    "mismatch_weight": 2.0,
+    "distance_weight": 0.8,
+    "shortfall_weight": 0.7,
+    "neighbor_share": 0.1,
+}
+_UNCLIPPED = {"density_action_limit": 1 - 1e-6}
 
 
 def read_upgraded(path: Path) -> dict[str, Any]:
-    """A file that holds a run's config."""
+    """A `run.json`, `state.json`, `policy.json` or `reward.json`."""
     data, version = read_versioned(path)
-    for last_version, algorithms, settings in _IMPLIED:
-        if version <= last_version and "config" in data and data["algo"] in algorithms:
-            data = data | {"config": settings | data["config"]}
+    with reading(path):
+        for last_version, algorithms, settings in _IMPLIED:
+            if version <= last_version and data.get("algo") in algorithms:
+                data["config"] = settings | data["config"]
+        if version <= 4 and path.name == "policy.json":
+            data |= _POLICY
+        if version <= 4 and path.name == "reward.json":
+            data |= _DISCRIMINATOR | {"settings": data["settings"] | _UNCLIPPED}
+            if "reusable" in data:
+                data["reusable"] |= _FORMULA
     return data
 
 
-def upgrade_state(arrays: dict[str, Any]) -> dict[str, Any]:
-    """The actor stands in for its average before version 2, and for the clone before version 4."""
-    missing = ("learner.average_actor", "learner.clone")
-    return dict.fromkeys(missing, arrays["learner.actor.weights"]) | arrays
+def upgrade_checkpoint(folder: Path, info: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """In place."""
+    version = read_versioned(folder / "state.json")[1]
+    if version <= 1:
+        arrays["learner.average_actor"] = arrays["learner.actor.weights"]
+    if version <= 3:
+        arrays["learner.clone"] = arrays["learner.actor.weights"]
+    if version <= 4:
+        policy = read_arrays(folder / "policy.safetensors")
+        arrays |= {key: value for key, value in policy.items() if key.startswith("observation.")}
+        stride = info["config"].get("num_envs_per_env_runner", 1)
+        size = len(policy["observation.mean"])
+        arrays["learner.replay_following"] = _following(arrays["learner.replay"], size, stride)
+        demos = folder / info["inputs"].get("demos", "")
+        info["demos_digest"] = Demonstrations.read(demos).digest() if demos.is_file() else None
+
+
+def _following(rows: np.ndarray, size: int, stride: int) -> np.ndarray:
+    """Up to version 4, a row led to the one `stride` later if that began where it ended."""
+    slots = np.arange(len(rows))
+    later = np.roll(slots, -stride)
+    continues = (rows[:, size : 2 * size] == rows[later, :size]).all(-1) & (rows[:, -1] == 0)
+    return np.where(continues, later, slots)

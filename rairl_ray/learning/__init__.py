@@ -1,1 +1,0 @@
-"""Networks, losses, replay and sampling. Every weight has a leading member axis."""

@@ -1,0 +1,1 @@
+"""Pure functions of tensors [member, row, width], each with its equation."""

@@ -1,0 +1,1 @@
+"""Networks, as functions of flat weights with a leading member axis."""

@@ -1,0 +1,1 @@
+"""Sampling, playing whole episodes, and evaluation."""

@@ -1,0 +1,51 @@
+"""Behavioural cloning: the warm start, and the baseline beside every imitation result."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rairl_ray.engine.adam import Optimized
+from rairl_ray.engine.update import Part, State
+from rairl_ray.networks.actor import Actor
+from rairl_ray.settings import CloningOptions
+from rairl_ray.steps.policy import PolicyWeights
+from rairl_ray.steps.setup import Setup
+from rairl_ray.streams import Stream
+
+_BATCH = 128
+# Wider networks need a smaller rate in proportion.
+_LR, _LR_WIDTH = 5e-3, 128
+
+
+class Clone(Part):
+    """Keeps the clone's weights."""
+
+    def initial_state(self, state: State) -> State:
+        return {"clone": state["actor.weights"]}
+
+
+def clone_demos(setup: Setup) -> Tensor:
+    """Each member's weights, fitted to the demonstrated actions. A Gaussian keeps its deviation."""
+    policy, codes = PolicyWeights(setup), setup.demos.codes
+    weights, sparse = (t.to(codes.device) for t in (policy.initial_weights(), policy.sparse))
+    return fit_actions(setup, policy.actor, weights, sparse, codes)
+
+
+def fit_actions(
+    setup: Setup, actor: Actor, weights: Tensor, sparse: Tensor, codes: Tensor
+) -> Tensor:
+    """From `weights` on, fit `codes` [1 or member, row, width] at the demonstrated states."""
+    options, rngs = setup.settings[CloningOptions], setup.generators(Stream.CLONING)
+    optimized, observations = Optimized.starting_at(weights), setup.demos.observations[0]
+    peak_lr = _LR * min(1, _LR_WIDTH / max(actor.mlp.sizes[1:]))
+    one, steps = weights.new_ones(1), options.cloning_steps
+    owners = torch.arange(len(codes), device=weights.device).unsqueeze(1)
+    for step in range(1, steps + 1):
+        rows = np.stack([rng.integers(len(observations), size=_BATCH) for rng in rngs])
+        picked = torch.from_numpy(rows).to(weights.device)
+        leaf = optimized.leaf()
+        policy = actor(leaf, observations[picked], sparse)
+        loss = policy.cloning_loss(codes[owners, picked], options.squashed_cloning).mean(1)
+        lr = peak_lr * min(1, 2 - 2 * (step - 1) / steps)
+        optimized.descend(loss, leaf, lr * one, step * one, clip=torch.inf * one)
+    return optimized.weights

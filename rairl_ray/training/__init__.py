@@ -1,0 +1,1 @@
+"""Training without Ray: the loop, its checkpoints, and `Trainer`."""
