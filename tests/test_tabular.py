@@ -4,7 +4,7 @@ import torch
 
 from rairl_ray import tabular
 from rairl_ray.errors import InputError
-from rairl_ray.regularizers import Cos, Exp, Shannon, Tsallis
+from rairl_ray.regularizers import Cos, Exp, Shannon, Sin, Tsallis
 
 REGULARIZERS = [Shannon(0.5), Tsallis(1.5, 2, 0.4), Tsallis(2), Tsallis(3), Exp(0.7), Cos(1.5)]
 STATES, ACTIONS = 6, 4
@@ -80,3 +80,44 @@ def test_improper_mdps_are_refused():
         tabular.FiniteMdp(torch.full((2, 1, 2), 0.8), torch.ones(2) / 2, 0.9)
     with pytest.raises(InputError, match="gamma"):
         tabular.FiniteMdp.random(2, 2, gamma=1)
+
+
+@pytest.mark.parametrize("omega", [*REGULARIZERS, Sin(0.5)], ids=lambda one: type(one).__name__)
+@pytest.mark.parametrize("seed", range(2))
+def test_irl_on_features_recovers_the_weights_and_transfers(omega, seed):
+    rng = np.random.default_rng(seed)
+    mdp, other = (tabular.FiniteMdp.random(8, 3, 0.5, seed + n) for n in (0, 10))
+    features, weights = (
+        torch.tensor(rng.normal(0, 0.4, (8, 3, 3))),
+        torch.tensor(rng.normal(size=3)),
+    )
+    expert = tabular.value_iteration(mdp, features @ weights, omega).policy
+    fit = tabular.feature_irl(mdp, features, expert, omega)
+    assert len(fit.unidentifiable) == 0 and fit.regret < 1e-8
+    torch.testing.assert_close(fit.weights, weights, atol=1e-4, rtol=0)
+    ours, true = (
+        tabular.value_iteration(other, features @ w, omega) for w in (fit.weights, weights)
+    )
+    torch.testing.assert_close(ours.policy, true.policy, atol=1e-4, rtol=0)
+
+
+def test_constants_and_shaping_are_unidentifiable(case):
+    mdp, _, _, reward = case
+    shaping = tabular.shape_reward(mdp, 0 * reward, reward[:, 0])
+    features = torch.stack([reward, torch.ones_like(reward), shaping], -1)
+    expert = tabular.value_iteration(mdp, features.sum(-1), Shannon()).policy
+    fit = tabular.feature_irl(mdp, features, expert, Shannon())
+    close(fit.weights, torch.tensor([1, 0, 0]).double())
+    close(fit.unidentifiable.T @ fit.unidentifiable, torch.tensor([0, 1, 1]).double().diag())
+
+
+@pytest.mark.parametrize("omega", [Shannon(0.5), Tsallis(2)], ids=["shannon", "tsallis"])
+def test_an_expert_that_the_features_cannot_explain_has_its_features_matched(omega, case):
+    mdp, expert, _, noise = case
+    features = torch.stack([noise, noise.square()], -1)
+    fit = tabular.feature_irl(mdp, features, expert, omega)
+    best = tabular.value_iteration(mdp, features @ fit.weights, omega).policy
+    gap = tabular.occupancy(mdp, best) - tabular.occupancy(mdp, expert)
+    assert fit.regret > 0.01 and torch.einsum("sa,saf->f", gap, features).abs().max() < 1e-5
+    with pytest.raises(InputError, match="Expected features"):
+        tabular.feature_irl(mdp, noise, expert, omega)

@@ -1,5 +1,6 @@
 """Exact regularized RL and inverse RL on finite MDPs."""
 
+from rairl_ray.tabular.features import FeatureFit, feature_irl
 from rairl_ray.tabular.mdp import FiniteMdp
 from rairl_ray.tabular.solve import (
     Solution,
@@ -12,9 +13,11 @@ from rairl_ray.tabular.solve import (
 )
 
 __all__ = [
+    "FeatureFit",
     "FiniteMdp",
     "Solution",
     "evaluate_policy",
+    "feature_irl",
     "irl_reward",
     "occupancy",
     "regularized_return",
