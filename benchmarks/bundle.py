@@ -8,6 +8,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
 import rairl_ray.bundled
@@ -27,7 +28,7 @@ BUNDLED = Path(rairl_ray.bundled.__file__).parent
 EXPERT_STD = 0.1
 EPISODES = 5
 # Pendulum's return depends on where it starts, so five episodes would misjudge the expert.
-MORE_EPISODES = {"Pendulum-v1": 25, "rairl/BermudaWorld-v0": 100}
+MORE_EPISODES = {"Pendulum-v1": 25, "rairl/BermudaWorld-v0": 100, "rairl/Maze-v0": 10}
 BANDIT_EPISODES = 10_000
 
 
@@ -56,7 +57,12 @@ def bundle_trained(path: str) -> None:
 
 def bundle_analytic(env: str) -> None:
     player = Player(partial(make_env, env), [0], Stream.RECORDING)
-    expert = sampling_from(player.env.unwrapped.expert_probabilities)
+    task = player.env.unwrapped
+
+    def scripted(observations: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return player.spaces.encode(np.apply_along_axis(task.expert_action, -1, observations))
+
+    expert = sampling_from(task.expert_probabilities) if player.spaces.discrete else scripted
     played = player.play(expert, MORE_EPISODES.get(env, BANDIT_EPISODES), keep_observations=True)
     write_episodes(BUNDLED / env.replace("/", "-") / "demos.npz", list(played), env)
 

@@ -106,3 +106,23 @@ def test_a_mujoco_body_can_be_changed(key):
         make_env("HalfCheetah-v5", {key: 0})
     with pytest.raises(InputError, match=key):
         make_env("Pendulum-v1", {key: 2})
+
+
+@pytest.mark.parametrize(("expert", "arrives"), [("right", True), ("left", False)])
+def test_the_maze_lets_through_only_at_its_gap(expert, arrives):
+    env, script = (make_env("rairl/Maze-v0", {"gap": gap}) for gap in ("right", expert))
+    observation, _ = env.reset(seed=0)
+    for _ in range(100):
+        observation, *_, info = env.step(script.unwrapped.expert_action(observation))
+    assert info["is_success"] == arrives
+
+
+def test_the_disabled_ant_has_two_short_weak_legs():
+    whole, disabled = (make_env(name).unwrapped for name in ("Ant-v5", "rairl/DisabledAnt-v0"))
+    assert whole.observation_space == disabled.observation_space
+    gears, lengths = (
+        getattr(disabled.model, key)[rows, column] / getattr(whole.model, key)[rows, column]
+        for key, rows, column in (("actuator_gear", slice(8), 0), ("geom_size", slice(2, None), 1))
+    )
+    np.testing.assert_allclose(gears, [1 / 30] * 2 + [1] * 4 + [1 / 30] * 2)
+    np.testing.assert_allclose(lengths, [1] * 6 + [1, 0.5, 0.5] * 2)
