@@ -1,13 +1,16 @@
-"""The tables of docs/reward.md: what new agents learn from the rewards of finished runs.
+"""The tables of docs/reward.md: what a learned reward says, and what new agents learn from it.
 
-    .ci/offline python benchmarks/rewards.py small OUT
-    .ci/offline python benchmarks/rewards.py mujoco OUT RESULTS/all-data [ENV ...]
+    python benchmarks/rewards.py fit OUT Hopper-v4 Ant-v4 --demos 'cs285/{env}.npz'
+    python benchmarks/rewards.py teach OUT Hopper-v5 --steps 60000 --rewards RAIRL AIRL true
+    python benchmarks/rewards.py exact OUT rairl/DenseBandit-v0 rairl/RandomMdp-v0
 
-The first trains its own runs. The second takes those of learning_cs285.yaml with q = 1: every
-seed of RAIRL, and the first seed of AIRL and of GAIL. Running either again finishes what is left.
+The runs that learn the rewards are kept in OUT, and used again.
 """
 
-import sys
+import argparse
+import json
+import time
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -15,115 +18,135 @@ import numpy as np
 import pandas as pd
 import torch
 
-from rairl_ray import load_policy, load_reward, tabular
+from rairl_ray import Trainer, load_policy, load_results, load_reward, tabular
 from rairl_ray.demos.write import write_episodes
+from rairl_ray.engine.processor import use_threads
 from rairl_ray.envs.make import make_env
-from rairl_ray.experiments.experiment import make_experiment
-from rairl_ray.experiments.launch import Launch, launch
+from rairl_ray.methods.defaults import QUICK
+from rairl_ray.methods.rac import EXPLORING, ON_TASK_REWARD
 from rairl_ray.regularizers import make_regularizer
 from rairl_ray.reproduce import bermuda
-from rairl_ray.reward_check.check import Check, check_reward
-from rairl_ray.rllib.local_ray import start_ray
-from rairl_ray.rollout.player import Player, sampling_from
-from rairl_ray.storage.run_folder import RunFolder, find_runs
+from rairl_ray.rollout.evaluation import score
+from rairl_ray.rollout.player import Player, sampling_from, weakened
+from rairl_ray.storage.run_folder import RunFolder
+from rairl_ray.streams import Stream
 
-SEEDS = [400, 401, 402]
 BERMUDA, RANDOM_MDP = "rairl/BermudaWorld-v0", "rairl/RandomMdp-v0"
-EXACT = ["rairl/DenseBandit-v0", "rairl/SparseBandit-v0", RANDOM_MDP]
-# Each new agent's steps, and the changes of dynamics.
-AGENTS = {
-    "Pendulum-v1": (10_000, [{"g": 15}]),
-    "CartPole-v1": (10_000, []),
-    BERMUDA: (10_000, []),
-    "Hopper-v4": (60_000, []),
-    "HalfCheetah-v4": (40_000, [{"motor_scale": 0.7}]),
-    "Walker2d-v4": (100_000, []),
-    "Ant-v4": (80_000, []),
-}
+TEST_STEPS = 500
+Line = dict[str, object]
 
 
-def check(run: RunFolder, out: Path) -> list[dict[str, object]]:
-    info = run.info()
-    steps, changes = AGENTS[info["env"]]
-    folder = out / "checks" / info["run_id"]
-    result = check_reward(Check(str(run.path), folder, None, steps, 1, {}, changes))
-    facts = {"env": info["env"], "algo": info["algo"], "spearman": result["spearman"]}
-    if info["env"] == BERMUDA:
-        (agent,) = find_runs(folder)
-        paths = bermuda.play(load_policy(agent.path).pack, 0)
-        facts["relative_q1"] = bermuda.measure(agent, paths)["relative_q1"]
-    return [facts | line | {"change": str(line["change"])} for line in result["dynamics"]]
+def teacher(args: argparse.Namespace, method: str, env: str, seed: int) -> Path:
+    path = args.out / f"{method}-{env.replace('/', '-')}-{args.run_steps}-{seed}"
+    if not path.exists():
+        demos = random_mdp_demos(args.out) if env == RANDOM_MDP else args.demos
+        config = {"demos": demos and demos.replace("{env}", env), "evaluation_interval": 0}
+        run = Trainer(method, env, seed=seed, evaluation_duration=2, **config)
+        if args.run_steps:
+            run.train(args.run_steps, progress=False)
+        _, start = run.policy, time.process_time()
+        run.save(path)
+        (path / "save_seconds").write_text(str(time.process_time() - start))
+    return path
 
 
-def exact_distance(run: RunFolder) -> dict[str, object]:
-    """The largest total variation, over states, between the expert and the reward's optimum."""
-    info, reward = run.info(), load_reward(run.path)
-    env, own = make_env(info["env"]).unwrapped, reward.settings
-    if info["env"] == RANDOM_MDP:
-        states, actions = np.indices(env.expert.shape)
-        transitions, expert = env.mdp.transitions, env.expert
+def fit(args: argparse.Namespace, env: str, seed: int) -> list[Line]:
+    """On new episodes, which are weakened in another way than those of the fit."""
+    path = teacher(args, "RAIRL", env, seed)
+    reward, policy = load_reward(path), load_policy(path).pack
+    with closing(Player(partial(make_env, env), [seed], Stream.PLAYBACK)) as player:
+        sources = ((weakened(policy, 1), 16), (policy, 4))
+        episodes = [one for source in sources for one in player.play(*source, 0, True, TEST_STEPS)]
+    steps, returns = [], []
+    for one in episodes:
+        states, ended = np.array(one.observations), np.zeros(len(one.actions), bool)
+        transitions = (states[:-1], np.array(one.actions), states[1:])
+        steps.append(np.c_[reward(*transitions, False), one.rewards])
+        ended[-1] = one.terminated
+        returns.append((reward(*transitions, ended).sum(), sum(one.rewards)))
+    learned, won = np.array(returns)[:, 0], np.array([bool(one.success) for one in episodes])
+    pairs = learned[won, None] > learned[~won]
+    line = {
+        "step_correlation": pd.DataFrame(np.concatenate(steps)).corr().iloc[0, 1],
+        "return_correlation": pd.DataFrame(returns).corr().iloc[0, 1],
+        "success_above_failure": pairs.mean() if pairs.size else np.nan,
+        "save_seconds": float((path / "save_seconds").read_text()),
+        "run_seconds": load_results(path)["cpu_seconds"].iloc[-1],
+        "terms": "; ".join(f"{term.wish} {term.share:.0%}" for term in reward.model.terms),
+    }
+    return [{"reward": "RAIRL"} | line]
+
+
+def teach(args: argparse.Namespace, env: str, seed: int) -> list[Line]:
+    """The same agent on each reward. On the true one, λ follows that reward's scale."""
+    base = load_results(teacher(args, "RAIRL", env, seed)).iloc[-1]
+    scale = base["random_return"], base["demo_return"]
+    lines = []
+    for name in args.rewards:
+        config = {"seed": seed, "env_config": args.change, "evaluation_interval": 10}
+        if name != "RAIRL":
+            config |= QUICK | ON_TASK_REWARD | EXPLORING
+        if name == "true":
+            config["reg_weight"] *= (scale[1] - scale[0]) / make_env(env).spec.max_episode_steps
+        else:
+            config["reward"] = teacher(args, name, env, seed)
+        agent = Trainer("RAC", env, evaluation_duration=5, **config)
+        returns = agent.train(args.steps, progress=False)["eval_return"]
+        scores = [round(float(score(one, *scale)), 2) for one in returns]
+        lines.append({"reward": name, "score": scores[-1], "every_10000": str(scores[1:])})
+    return lines
+
+
+def exact(args: argparse.Namespace, env: str, seed: int) -> list[Line]:
+    """How near to the expert the optimum under t(s, a; π) is, or on Bermuda World a new agent."""
+    path = teacher(args, "RAIRL", env, seed)
+    if env == BERMUDA:
+        agent = Trainer("RAC", env, reward=path, exact_reward=True, seed=seed)
+        agent.train(args.steps, progress=False)
+        run = RunFolder(agent.save(path.with_name(f"agent-{time.time_ns()}")))
+        distance = bermuda.measure(run, bermuda.play(agent.policy.pack, 0))["relative_q1"]
+        return [{"reward": "t", "relative_kl": distance}]
+    reward, task = load_reward(path, exact=True), make_env(env).unwrapped
+    if env == RANDOM_MDP:
+        states, actions = np.indices(task.expert.shape)
+        transitions, expert = task.mdp.transitions, task.expert
     else:
         states, actions = np.zeros((1, 4, 1)), np.arange(4)[None]
-        transitions, expert = torch.zeros(1, 4, 1).double(), env.expert_probabilities(states[:, 0])
-    # AIRL's reward depends on the next state.
-    rewards = sum(
-        transitions[..., after] * torch.tensor(reward(states, actions, 0 * states + after, False))
-        for after in range(len(transitions))
-    )
-    if not transitions.any():
-        rewards = torch.tensor(reward(states, actions, states, True)).double()
+        transitions, expert = torch.zeros(1, 4, 1).double(), task.expert_probabilities(states[:, 0])
+    own, table = reward.settings, torch.tensor(reward(states, actions, states, False)).double()
     mdp = tabular.FiniteMdp(transitions, torch.zeros(len(transitions)).double(), own["gamma"])
     omega = make_regularizer(own["regularizer"], own["q"], own["k"] * own["reg_weight"])
-    best = tabular.value_iteration(mdp, rewards, omega).policy.numpy()
-    distance = np.abs(best - expert).sum(-1).max() / 2
-    return {"env": info["env"], "algo": info["algo"], "change": "{}", "total_variation": distance}
+    best = tabular.value_iteration(mdp, table, omega).policy.numpy()
+    return [{"reward": "t", "total_variation": np.abs(best - expert).sum(-1).max() / 2}]
 
 
-def small(out: Path) -> list[dict[str, object]]:
-    player = Player(partial(make_env, RANDOM_MDP), [0])
-    expert = sampling_from(player.env.unwrapped.expert_probabilities)
-    demos = out / "random_mdp.npz"
-    if not demos.exists():
-        write_episodes(demos, list(player.play(expert, 400, keep_observations=True)), RANDOM_MDP)
-    envs = [*EXACT, *list(AGENTS)[:3]]
-    entry = {
-        "run": {"grid_search": ["RAIRL", "AIRL", "GAIL"]},
-        "env": {"grid_search": envs},
-        "config": {
-            "seed": {"grid_search": SEEDS},
-            "demos": {env: str(demos) if env == RANDOM_MDP else env for env in envs},
-            "evaluation_interval": 0,
-        },
-        "stop": {"env_steps": 6000},
-        "storage_path": ".",
-    }
-    (folder,) = launch([make_experiment("teachers", out, entry)], Launch(resume="sweep"))
-    exact = [exact_distance(run) for run in folder.runs() if run.info()["env"] in EXACT]
-    return exact + checks(folder.runs(), out, list(AGENTS))
-
-
-def mujoco(out: Path, results: str, *envs: str) -> list[dict[str, object]]:
-    return checks(find_runs(results), out, list(envs or AGENTS))
-
-
-def checks(runs: list[RunFolder], out: Path, envs: list[str]) -> list[dict[str, object]]:
-    first_seed = min(run.info()["config"]["seed"] for run in runs)
-
-    def wanted(info: dict) -> bool:
-        counted = info["algo"] == "RAIRL" or info["config"]["seed"] == first_seed
-        return counted and info["env"] in envs and info["config"]["q"] == 1
-
-    return [line for run in runs[::-1] if wanted(run.info()) for line in check(run, out)]
+def random_mdp_demos(out: Path) -> str:
+    if not (path := out / "random_mdp.npz").exists():
+        player = Player(partial(make_env, RANDOM_MDP), [0])
+        expert = sampling_from(player.env.unwrapped.expert_probabilities)
+        write_episodes(path, list(player.play(expert, 400, keep_observations=True)), RANDOM_MDP)
+    return str(path)
 
 
 if __name__ == "__main__":
-    start_ray(num_cpus=1)
-    part, out = {"small": small, "mujoco": mujoco}[sys.argv[1]], Path(sys.argv[2]).absolute()
-    table = pd.DataFrame(part(out, *sys.argv[3:])).set_index(["env", "change", "algo"])
-    table = table.astype(float).filter(regex="^(?!.*_return)").round(3).sort_index()
-    print(
-        table.to_string(),
-        "\nMedians:",
-        table.groupby(level=[0, 1, 2]).median().to_string(),
-        sep="\n",
-    )
+    parts = {"fit": fit, "teach": teach, "exact": exact}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("envs", nargs="+")
+    parser.add_argument("--demos", help="a path, with {env} for the task (default: bundled)")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[500, 501, 502])
+    parser.add_argument("--run-steps", type=int, default=0, help="0 fits the reward to the clone")
+    parser.add_argument("--steps", type=int, default=10_000, help="of each new agent")
+    parser.add_argument("--rewards", nargs="+", default=["RAIRL"], help="also AIRL, GAIL, true")
+    parser.add_argument("--change", type=json.loads, default={}, help="the agents' env_config")
+    args = parser.parse_args()
+    use_threads(1)
+    lines = []
+    for env in args.envs:
+        for seed in args.seeds:
+            for line in parts[args.part](args, env, seed):
+                lines.append({"env": env, "seed": seed} | line)
+                print(lines[-1], flush=True)
+    table = pd.DataFrame(lines).drop(columns="seed").groupby(["env", "reward"], sort=False)
+    print(table.median(numeric_only=True).round(3).to_string())

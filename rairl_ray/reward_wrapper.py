@@ -1,22 +1,25 @@
 """A learned reward inside an ordinary Gymnasium environment."""
 
 import copy
-import os
 from typing import Any
 
 import gymnasium as gym
 
+from rairl_ray.files import PathLike
 from rairl_ray.spaces import Spaces
 from rairl_ray.storage.models import load_reward
 
 
 class LearnedReward(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Replaces the environment's reward, which moves to `info["env_reward"]`."""
+    """Replaces the environment's reward, which moves to `info["env_reward"]`.
 
-    def __init__(self, env: gym.Env[Any, Any], path: str | os.PathLike[str]) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, path=path)
+    `options` are those of `load_reward`.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], path: PathLike, **options: Any) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, path=path, **options)
         gym.Wrapper.__init__(self, env)
-        self.reward = load_reward(path)
+        self.reward = load_reward(path, **options)
         self.reward.spaces.check_same(Spaces(env.observation_space, env.action_space), "reward")
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:

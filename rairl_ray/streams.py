@@ -15,7 +15,7 @@ class Stream(IntEnum):
     EVALUATION = 7
     RECORDING = 8
     PLAYBACK = 9
-    RESEMBLANCE = 10
+    TASK_REWARD = 10
 
 
 def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:

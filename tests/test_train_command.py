@@ -106,6 +106,8 @@ def test_wandb_has_every_step_the_models_and_what_the_dashboard_plots(trained):
         started.config.update
     ).items()
     assert {one.type for one in wandb_files.of_kind(run.path, "artifact")} == {"policy", "reward"}
+    summary = str(wandb_files.of_kind(run.path, "summary"))
+    assert "Wants " in summary and "reward_terms" in summary
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])

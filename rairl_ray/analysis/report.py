@@ -9,11 +9,12 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from rairl_ray.analysis import figures
+from rairl_ray.analysis import explanation, figures
 from rairl_ray.analysis.results import join_results, read_runs, write_csv
 from rairl_ray.analysis.statistics import TARGET_SCORE
 from rairl_ray.analysis.tables import MEASURES, final_results, summarize
 from rairl_ray.files import atomically
+from rairl_ray.storage.run_folder import find_runs
 
 _PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -39,6 +40,7 @@ _FURTHER_CURVES = {
     "Held-out error": "held_out_error",
     "Divergence to the expert": "divergence_q2",
 }
+_MAX_EXPLAINED, _MAX_DRAWN = 100, 6
 _LATEX_ESCAPES = str.maketrans(
     {char: "\\" + char for char in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -66,6 +68,7 @@ def write_report(folder: Path) -> Path:
             for title, figure in _figures(final, rows, summary).items():
                 figure.savefig(extras / f"{title.lower().replace(' ', '_')}.pdf")
                 body += [f"<h2>{title}</h2>", _image(figure, title)]
+    body += _rewards(folder, extras)
     if len(failed := runs[runs["status"] == "failed"]):
         body += ["<h2>Failed runs</h2>", _table(failed[["run_id", "experiment", "cause"]])]
     page = _PAGE.format(title=html.escape(folder.resolve().name), body="\n".join(body))
@@ -87,6 +90,28 @@ def _figures(final: pd.DataFrame, rows: pd.DataFrame, summary: pd.DataFrame) -> 
         if measure in final and len(known := final[final[measure].notna()]):
             drawn[title] = figures.learning_curves(known, rows, measure)
     return {title: figure for title, figure in drawn.items() if figure}
+
+
+def _rewards(folder: Path, extras: Path) -> list[str]:
+    """Each run's terms side by side, since seeds that disagree show what the data leaves open."""
+    lines = []
+    first: dict[str, tuple[str, explanation.TaskModel]] = {}
+    for run in find_runs(folder):
+        if model := explanation.latest_model(run):
+            first.setdefault(run.info()["env"], (run.path.name, model))
+            wants = "; ".join(f"{term.wish}: {term.share:.0%}" for term in model.terms)
+            lines.append({"Run": run.path.name, "Wants": wants or "–"})
+    if not lines:
+        return []
+    write_csv(pd.DataFrame(lines), extras / "rewards.csv")
+    body = ["<h2>What the expert wants</h2>", _table(pd.DataFrame(lines[:_MAX_EXPLAINED]))]
+    for name, model in list(first.values())[:_MAX_DRAWN]:
+        words = "<br>".join(map(html.escape, explanation.sentences(model)))
+        body += [f"<h3>{html.escape(name)}</h3>", f"<p>{words}</p>"]
+        with matplotlib.rc_context(figures.STYLE):
+            if figure := explanation.terms_figure(model):
+                body.append(_image(figure, "Terms of the reward"))
+    return body
 
 
 def _readable(summary: pd.DataFrame) -> pd.DataFrame:

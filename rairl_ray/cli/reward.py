@@ -1,4 +1,4 @@
-"""`rairl reward check`."""
+"""`rairl reward explain` and `rairl reward check`."""
 
 import argparse
 import sys
@@ -13,6 +13,12 @@ from rairl_ray.redaction import redacted
 def add_commands(commands: Any) -> None:
     reward = add_command(commands, "reward", None, "Look at a learned reward.")
     actions = reward.add_subparsers(required=True, metavar="ACTION")
+    summary = "Say what the expert wants, according to a run's task reward."
+    add = add_command(actions, "explain", _explain, summary).add_argument
+    add("path", help="a checkpoint, an export, or a folder with one run below it")
+    add("--out", type=Path, metavar="FILE", help="the picture (default: beside the reward)")
+    add("--json", action="store_true", help="print only a JSON object")
+
     summary = "Train new agents on a saved reward. Running it again finishes what is left."
     add = add_command(actions, "check", _check, summary).add_argument
     add("path", help="a checkpoint, an export, or a folder with one run below it")
@@ -24,11 +30,31 @@ def add_commands(commands: Any) -> None:
         action="append",
         metavar="JSON",
         help="other dynamics, as additions to env_config; '{}' for none "
-        "(default: weaker motors in MuJoCo, more gravity in Pendulum)",
+        "(default: weaker motors in MuJoCo, more gravity in Pendulum, the maze's other gap)",
     )
     add("--config", "-c", metavar="JSON", help="settings of the new agents")
     add("--env", "-e", help="the environment, if it came from a factory")
     add("--json", action="store_true", help="print only a JSON object")
+
+
+def _explain(args: argparse.Namespace) -> None:
+    from rairl_ray.analysis import explanation
+    from rairl_ray.files import check_new, strict_json
+    from rairl_ray.storage.run_folder import find_model_folder
+
+    check_new(args.out)
+    model = explanation.read_model(args.path)
+    picture = args.out
+    if model.terms and not (picture or args.json):
+        picture = find_model_folder(args.path) / "reward_terms.png"
+    if not args.json:
+        print(*explanation.sentences(model), sep="\n")
+    if picture:
+        explanation.write_figure(model, picture)
+    if args.json:
+        print(strict_json(explanation.summary(model)))
+    elif picture:
+        print(f"Picture: {picture}")
 
 
 def _check(args: argparse.Namespace) -> None:

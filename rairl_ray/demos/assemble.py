@@ -7,7 +7,7 @@ import numpy as np
 
 from rairl_ray.demos import checks
 from rairl_ray.demos.boundaries import find_steps, number_parts, split_observations
-from rairl_ray.demos.columns import checked_columns
+from rairl_ray.demos.columns import checked_columns, headers
 from rairl_ray.demos.demonstrations import Demonstrations
 from rairl_ray.demos.dynamics.referee import Referee, Verdict
 from rairl_ray.demos.endings import Endings, Witness, find_endings
@@ -45,7 +45,8 @@ def assemble(
         rewards = np.full(len(steps.actions), np.nan)
     if recording.unused:
         notes.append(f"Not used: {listed(recording.unused)}.")
-    return _demonstrations(steps, endings, rewards, notes)
+    names = headers(recording, env, reading.demo_drop_columns, verdict.meaning.order)
+    return replace(_demonstrations(steps, endings, rewards, notes), names=names)
 
 
 def _check_task(recorded: str | None, env: EnvFacts | None) -> None:

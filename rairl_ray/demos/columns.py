@@ -76,6 +76,19 @@ def _take_lengths(recording: Recording, rows: int) -> None:
         recording.lengths = lengths.astype(np.int64)
 
 
+def headers(
+    recording: Recording, env: EnvFacts | None, drop: list[int], order: tuple[int, ...] | None
+) -> tuple[str, ...]:
+    """The observation columns' names, unless they are only numbered, or a Dict has its own."""
+    parts = recording.parts.get("observations", {})
+    keyed = env and isinstance(env.spaces.observation, gym.spaces.Dict)
+    if keyed or len({re.sub(r"\d+", "", name) for name in parts}) < 2:
+        return ()
+    names = [n if size == 1 else f"{n}[{i}]" for n, size in parts.items() for i in range(size)]
+    kept = np.delete(names, drop)
+    return tuple((kept[list(order)] if order else kept).tolist())
+
+
 def _note_parts(
     recording: Recording, role: str, values: dict[str, Any], env: EnvFacts | None
 ) -> None:

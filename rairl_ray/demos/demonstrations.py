@@ -1,6 +1,7 @@
 """The one type that every format is read into."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -47,6 +48,8 @@ class Demonstrations:
     finished: np.ndarray
     episode_terminated: np.ndarray
     notes: tuple[str, ...] = ()
+    # Of the observation columns, where the source has headers.
+    names: tuple[str, ...] = ()
 
     @property
     def episodes(self) -> int:
@@ -114,7 +117,8 @@ class Demonstrations:
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in (*_PER_ROW, *_PER_EPISODE)
         }
-        return cls(**arrays, notes=tuple(note for part in parts for note in part.notes))
+        notes = tuple(note for part in parts for note in part.notes)
+        return cls(**arrays, notes=notes, names=parts[0].names)
 
     def digest(self) -> str:
         digest = hashlib.sha256()
@@ -123,14 +127,17 @@ class Demonstrations:
         return digest.hexdigest()[:16]
 
     def write(self, path: Path) -> None:
-        write_arrays(path, self._arrays() | {"format_version": np.array([FORMAT_VERSION])})
+        names = np.frombuffer(json.dumps(self.names).encode(), np.uint8)
+        more = {"format_version": np.array([FORMAT_VERSION]), "names": names}
+        write_arrays(path, self._arrays() | more)
 
     @classmethod
     def read(cls, path: Path) -> "Demonstrations":
         arrays: dict[str, Any] = read_arrays(path)
         with reading(path):
             check_version(arrays.pop("format_version").item(), path)
-            return cls(**arrays)
+            names = tuple(json.loads(bytes(arrays.pop("names", b"[]"))))
+            return cls(**arrays, names=names)
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in (*_PER_ROW, *_PER_EPISODE)}

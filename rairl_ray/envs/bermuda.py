@@ -15,6 +15,8 @@ MOVES = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], -1)
 class BermudaWorld(gym.Env[np.ndarray, int]):
     """Action a is a unit step at a × 45° from east. There is no reward."""
 
+    observation_names = ("x", "y")
+
     def __init__(self) -> None:
         self.observation_space = gym.spaces.Box(LOW.astype(np.float32), HIGH.astype(np.float32))
         self.action_space: Any = gym.spaces.Discrete(len(MOVES))

@@ -142,6 +142,7 @@ class WandbLogger:
             run.summary["status"] = info["status"]
             if info["status"] in _ENDED:
                 _log_models(run, folder)
+                _log_explanation(run, folder)
             run.finish(exit_code=int(info["status"] == "failed"))
             # What was meant to go online does so when the command runs again.
             if info["status"] in _ENDED and not self._gave_up:
@@ -210,3 +211,15 @@ def _log_models(run: Any, folder: RunFolder) -> None:
                         file.write_text(json.dumps(described), encoding="utf-8")
                     artifact.add_file(str(file), policy="immutable", skip_cache=True)
                 run.log_artifact(artifact)
+
+
+def _log_explanation(run: Any, folder: RunFolder) -> None:
+    import wandb
+
+    from rairl_ray.analysis import explanation
+
+    if model := explanation.latest_model(folder):
+        run.summary["reward_explanation"] = " ".join(explanation.sentences(model))
+        if model.terms:
+            explanation.write_figure(model, picture := folder.path / "wandb" / "reward_terms.png")
+            run.summary["reward_terms"] = wandb.Image(str(picture))

@@ -13,8 +13,10 @@ from rairl_ray.options import Options, member_keys
 from rairl_ray.settings import CloningOptions, LoopOptions, PolicyOptions, Settings, SpaceOptions
 
 if TYPE_CHECKING:
+    from rairl_ray.demos import Demonstrations
     from rairl_ray.engine.update import Recipe
     from rairl_ray.rewards import Reward, Trained
+    from rairl_ray.spaces import Spaces
     from rairl_ray.steps import Setup
 
 METHODS: dict[str, Method] = {}
@@ -64,6 +66,14 @@ class Method(ABC):
 
     def teacher(self, settings: Settings) -> str | None:
         """The path of a saved reward to learn from."""
+        return None
+
+    def teacher_options(self, settings: Settings) -> dict[str, Any]:
+        """`load_reward`'s keywords for it."""
+        return {}
+
+    def check_problem(self, settings: Settings, spaces: Spaces, demos: Demonstrations) -> None:
+        """Refuse, before any training, settings that do not suit the demonstrations."""
         return None
 
     def inherited(self, given: Mapping[str, Any]) -> dict[str, Any]:

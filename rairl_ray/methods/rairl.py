@@ -12,10 +12,13 @@ from rairl_ray import rewards, steps
 from rairl_ray.methods.base import Method, Rule
 from rairl_ray.methods.defaults import IMITATION, IMITATION_RULES, continuous, discrete, refining
 from rairl_ray.options import PER_MEMBER, Options, Positive, Weight
+from rairl_ray.rewards.task.options import TaskRewardOptions
 from rairl_ray.settings import DiscriminatorOptions, Settings
 
 if TYPE_CHECKING:
+    from rairl_ray.demos import Demonstrations
     from rairl_ray.engine.update import Recipe
+    from rairl_ray.spaces import Spaces
 
 
 def _own_model(name: str) -> str:
@@ -71,10 +74,13 @@ class RAIRL(Adversarial):
     """A policy π and a reward r from demonstrations, by the discriminator D = σ(r − t(·; π))."""
 
     name = "RAIRL"
-    groups = (*IMITATION, DiscriminatorOptions, RewardModelOptions)
+    groups = (*IMITATION, DiscriminatorOptions, RewardModelOptions, TaskRewardOptions)
 
     def reward_model(self, settings: Settings) -> str:
         return settings[RewardModelOptions].reward_model
 
     def reusable_rewards(self, trained: rewards.Trained) -> Sequence[rewards.Reward]:
-        return rewards.PolicyFormula.of_members(trained)
+        return rewards.TaskReward.of_members(trained)
+
+    def check_problem(self, settings: Settings, spaces: Spaces, demos: Demonstrations) -> None:
+        settings[TaskRewardOptions].check(spaces, demos)

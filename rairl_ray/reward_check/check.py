@@ -33,7 +33,7 @@ from rairl_ray.training.pack import Pack
 
 _EPISODES = 20
 _WEAKER_MOTORS = {"motor_scale": 0.7}
-_USUAL_CHANGES = {"Pendulum-v1": [{"g": 15}]}
+_USUAL_CHANGES: dict[str, Any] = {"Pendulum-v1": [{"g": 15}], "rairl/Maze-v0": [{"gap": "right"}]}
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,9 @@ def check_reward(check: Check) -> dict[str, Any]:
     """Write the tables and figures to `check.out`, and return the summary."""
     use_threads(1)
     source = find_model_folder(check.path).absolute()
-    reward, policy, task = load_reward(source), load_policy(source).pack, read_task(source)
+    exact, features = bool(check.config.get("exact_reward")), check.config.get("reward_features")
+    reward = load_reward(source, exact=exact, features=features)
+    policy, task = load_policy(source).pack, read_task(source)
     env, stored = choose_env(task, check.env, source)
     if taken := {"reward", "seed", "env"} & set(check.config):
         raise InputError(f"A check sets '{taken.pop()}' itself.")

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from rairl_ray.analysis.figures import panels, shared_legend
 from rairl_ray.networks.policy import PackPolicy, Policy
-from rairl_ray.rewards.base import Reward
+from rairl_ray.rewards import Reward, TaskReward
 from rairl_ray.spaces import choices
 
 _CELLS, _MAX_PANELS, _DEVIATIONS = 61, 16, 4
@@ -29,7 +29,7 @@ def reward_map(reward: Reward, policy: PackPolicy, env: str) -> Figure | None:
     low, high = ([-np.pi, -8], [np.pi, 8]) if pendulum else _bounds(reward)
     x, y = np.meshgrid(*np.linspace(low, high, _CELLS).T)
     states = np.stack([np.cos(x), np.sin(x), y] if pendulum else [x, y], -1)
-    if spaces.discrete:
+    if spaces.discrete and not isinstance(reward, TaskReward):
         shown = choices(spaces.action)[:_MAX_PANELS]
         actions = {f"Action {action}": np.full(x.shape, action) for action in shown}
     else:

@@ -8,13 +8,14 @@ from rairl_ray.errors import InputError
 from rairl_ray.files import PathLike, read_arrays, reading, write_arrays, write_json
 from rairl_ray.networks.policy import PackPolicy, Policy
 from rairl_ray.networks.standardizer import Standardizer
-from rairl_ray.rewards import DiscriminatorReward, ImplicitReward, PolicyFormula, Reward
+from rairl_ray.rewards import DiscriminatorReward, ImplicitReward, PolicyFormula, Reward, TaskReward
 from rairl_ray.rewards.base import Common
+from rairl_ray.rewards.task.features import Features
 from rairl_ray.spaces import Spaces
 from rairl_ray.storage.run_folder import find_model_folder, read_reward_info
 from rairl_ray.storage.upgrades import read_upgraded
 
-_REWARDS = (DiscriminatorReward, ImplicitReward, PolicyFormula)
+_REWARDS = (DiscriminatorReward, ImplicitReward, PolicyFormula, TaskReward)
 
 
 def write_policy(folder: Path, policy: PackPolicy) -> None:
@@ -46,18 +47,30 @@ def write_reward(folder: Path, own: Reward, reusable: Reward | None, task: dict[
     write_json(folder / "reward.json", info)
 
 
-def load_reward(path: PathLike, discriminator: bool = False) -> Reward:
+def load_reward(
+    path: PathLike,
+    discriminator: bool = False,
+    *,
+    exact: bool = False,
+    features: Features | str | None = None,
+) -> Reward:
     """From an export, a checkpoint, or a directory with one run below it.
 
-    RAIRL's is the one made for new agents, or with `discriminator` what its own agent learned from.
+    RAIRL's is the task reward, which may need the run's `reward_features` again as `features`.
+    `discriminator` gives what its own agent learned from, and `exact` gives t(s, a; its policy).
     """
     folder = find_model_folder(path)
     info, arrays = read_reward_info(folder), read_arrays(folder / "reward.safetensors")
     with reading(folder):
         spaces, standardizer = Spaces.from_json(info["spaces"]), Standardizer.from_arrays(arrays)
+        common = Common(spaces, info["settings"], standardizer)
+        if exact:
+            if discriminator or not spaces.discrete:
+                raise InputError("The exact t is for discrete actions, and is no discriminator.")
+            return PolicyFormula(*common, 0.0, load_policy(folder).pack)
         own = info if discriminator else info.get("reusable", info)
-        kind: type[Reward] = _find_kind(own, _REWARDS, folder)
-        return kind.from_stored(Common(spaces, info["settings"], standardizer), own, arrays)
+        reward: Reward = _find_kind(own, _REWARDS, folder).from_stored(common, own, arrays)
+    return reward.with_features(features) if isinstance(reward, TaskReward) else reward
 
 
 def _stored(reward: Reward) -> tuple[dict[str, Any], dict[str, Any]]:

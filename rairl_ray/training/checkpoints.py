@@ -12,6 +12,7 @@ from rairl_ray.envs.make import trusted_env
 from rairl_ray.errors import InputError
 from rairl_ray.merging import merged
 from rairl_ray.networks.standardizer import Standardizer
+from rairl_ray.rewards.task.features import StoredName
 from rairl_ray.rollout.sampler import OpenEpisodes
 from rairl_ray.storage.checkpoint import Checkpoint
 from rairl_ray.storage.models import write_policy, write_reward
@@ -107,6 +108,8 @@ def stored_config(
     if env is None and info["env"]:
         env = trusted_env(info["env"], remedy="env=YOUR_CLASS_OR_FACTORY")
     settings = info["config"] | {key: folder / name for key, name in info["inputs"].items()}
+    if settings.get("reward_features"):
+        settings["reward_features"] = StoredName(settings["reward_features"])
     if not torch.cuda.is_available():
         settings["num_gpus"] = 0
     return info["algo"], env, merged(info["env_config"], dict(env_config or {})), settings

@@ -71,7 +71,7 @@ class Loop:
         self.evaluator = self._make_evaluator(resolved)
 
         path = method.teacher(resolved[0])
-        self.teacher = load_reward(path) if path else None
+        self.teacher = load_reward(path, **method.teacher_options(resolved[0])) if path else None
         if self.teacher:
             self.teacher.spaces.check_same(self.problem.facts.spaces, "reward")
         self.build(resolved, self._standardizer(resolved[0]))

@@ -60,6 +60,8 @@ class Problem:
         settings = method.resolve(
             values, self.facts.spaces.discrete, transitions, self.has_simulator
         )
+        if self.demos:
+            method.check_problem(settings, self.facts.spaces, self.demos)
         if self.has_simulator:
             for key in set(SpaceOptions.model_fields) & set(given):
                 raise InputError(f"'{key}' is for runs without 'env', which has its own.")
