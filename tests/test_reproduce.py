@@ -51,3 +51,9 @@ def test_mujoco(tmp_path):
     assert table["q"].tolist() == [1, 1.5, 2]
     assert (table[["divergence_q1", "divergence_q1_5", "divergence_q2"]] > 0).all(axis=None)
     assert table["clone_score"].notna().all()
+
+
+def test_transfer(tmp_path):
+    table = reproduce("transfer", tmp_path, cloning_steps=300).set_index("player")
+    assert len(table) == 4 and table["return"].nunique() == 4
+    assert table.loc["RAIRL's policy", "success_rate"] == 0

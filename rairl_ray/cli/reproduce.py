@@ -9,9 +9,9 @@ from rairl_ray.cli.flags import add_command, positive
 
 
 def add_commands(commands: Any) -> None:
-    summary = "Run one of the paper's experiments. Running it again finishes what is left."
+    summary = "Run a bundled experiment. Running it again finishes what is left."
     add = add_command(commands, "reproduce", _reproduce, summary).add_argument
-    add("experiment", choices=["bandit", "bermuda", "gaussian", "mujoco"])
+    add("experiment", choices=["bandit", "bermuda", "gaussian", "mujoco", "transfer"])
     add("--out", type=Path, required=True, metavar="DIR", help="for the figures, CSVs and runs")
     add("--seeds", type=positive, default=1, metavar="N", help="(default: 1)")
     add("--steps", type=positive, metavar="N", help="for each run, in place of the default")
