@@ -55,7 +55,7 @@ def fit(args: argparse.Namespace, env: str, seed: int) -> list[Line]:
     path = teacher(args, "RAIRL", env, seed)
     reward, policy = load_reward(path), load_policy(path).pack
     with closing(Player(partial(make_env, env), [seed], Stream.PLAYBACK)) as player:
-        sources = ((weakened(policy, 1), 16), (policy, 4))
+        sources = ((weakened(policy, 1), 16 * args.waves), (policy, 4 * args.waves))
         episodes = [one for source in sources for one in player.play(*source, 0, True, TEST_STEPS)]
     steps, returns = [], []
     for one in episodes:
@@ -137,6 +137,7 @@ if __name__ == "__main__":
     parser.add_argument("--demos", help="a path, with {env} for the task (default: bundled)")
     parser.add_argument("--seeds", type=int, nargs="+", default=[500, 501, 502])
     parser.add_argument("--run-steps", type=int, default=0, help="0 fits the reward to the clone")
+    parser.add_argument("--waves", type=int, default=1, help="of 20 new episodes, for `fit`")
     parser.add_argument("--steps", type=int, default=10_000, help="of each new agent")
     parser.add_argument("--rewards", nargs="+", default=["RAIRL"], help="also AIRL, GAIL, true")
     parser.add_argument("--change", type=json.loads, default={}, help="the agents' env_config")

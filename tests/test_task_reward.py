@@ -41,14 +41,14 @@ def fitted(episode, names="abcdefgh"):
     def trace(weakness, way):
         states, ended, actions = (*episode(weakness, rng), False, None)[:3]
         actions = np.ones((len(states), 1)) if np.ndim(actions) == 0 else actions
-        return Trace(Steps(states, actions, {}), bool(ended), len(states), weakness, way)
+        return Trace(Steps(states, states, actions, {}), bool(ended), len(states), weakness, way)
 
     weakened = [trace(level, 0) for level in np.linspace(0.02, 1, 40)]
     return fit_model([trace(0, -1) for _ in range(8)], weakened, names, False, rng)
 
 
 def at(*state):
-    return Steps(np.array([state], float), np.zeros((1, 1)), {})
+    return Steps(*2 * [np.array([state], float)], np.zeros((1, 1)), {})
 
 
 def running(weakness, rng):
@@ -74,6 +74,14 @@ def test_effort_costs_only_if_the_expert_spares_it(own, expected):
         return speed, False, np.where(random, rng.uniform(-1, 1, (100, 1)), own)
 
     assert [term.wish.quantity.name for term in fitted(episode).terms] == expected
+
+
+def test_columns_that_all_come_to_rest_are_no_positions():
+    def episode(weakness, rng):
+        outlier = rng.normal(0, 0.3, 4) * (rng.random() < 0.3)
+        return (outlier + rng.normal(0, 0.001 + weakness, (50, 4)) * [1, 5, 1, 5],)
+
+    assert not any(term.wish.quantity.is_between_positions for term in fitted(episode).terms)
 
 
 def test_a_goal_that_moves_is_found_as_a_distance():
@@ -117,7 +125,7 @@ def test_an_expert_that_only_falls_later_does_not_want_to_fall():
         return states, True
 
     model = fitted(episode)
-    assert model.goal is None and model.absorbing(at(3, 5, 0)) == 0 < model.of_steps(at(0, 0, 0))
+    assert model.goal is None and model.absorbing(at(3, 5, 0)) < model.of_steps(at(0, 0, 0)) - 0.3
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ class Change(NamedTuple):
 
 _MAZE = "rairl/Maze-v0"
 _CHANGES = {
-    _MAZE: Change(_MAZE, {"gap": "right"}, 30_000, 1),
+    _MAZE: Change(_MAZE, {"gap": "right"}, 20_000, 1),
     "HalfCheetah-v5": Change("HalfCheetah-v5", {"motor_scale": 0.7}, 100_000, 5),
     "Ant-v5": Change("rairl/DisabledAnt-v0", {}, 300_000, 4),
 }

@@ -63,10 +63,15 @@ def _informative_columns(expert: np.ndarray, weak: np.ndarray) -> np.ndarray:
 
 def _brought_together(expert: np.ndarray, weak: np.ndarray) -> np.ndarray:
     """The pairs of columns that vary, but that the expert, and only the expert, makes equal."""
+    # The rows are in order of episode, so this pairs each with another episode's.
+    elsewhere = np.roll(expert, len(expert) // 2, 0)
     gap = np.median(np.abs(expert[:, :, None] - expert[:, None]), 0)
+    by_chance = np.quantile(np.abs(expert[:, :, None] - elsewhere[:, None]), 0.6, axis=0)
     weak_gap = np.abs(weak[:, :, None] - weak[:, None]).mean(0)
-    spread = np.abs(expert - np.median(expert, 0)).mean(0)
-    return np.triu(gap < _CLOSE * np.minimum(np.minimum.outer(spread, spread), weak_gap), 1)
+    center = np.median(expert, 0)
+    varies = np.abs(expert - center).mean(0) > _CLOSE * np.abs(weak - center).mean(0)
+    close = gap < _CLOSE * np.minimum(by_chance, weak_gap)
+    return np.triu(close & varies & varies[:, None], 1)
 
 
 def _positions(pairs: np.ndarray) -> list[tuple[range, range]]:

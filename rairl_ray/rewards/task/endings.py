@@ -38,24 +38,32 @@ def goal_conditions(
     if not any(trace.terminated for trace in weak):
         return []
     # A point's coordinates say more than the distance to it.
-    quantities = [one for one in quantities if not (one.kind == "distance" and one.origin)]
+    quantities = [one for one in quantities if one.kind != "distance" or one.is_between_positions]
+    # A crash can end at rest too. The state before it tells the two apart.
+    columns = [one for one in quantities if one.kind == "column"]
+    quantities += [Quantity("previous", f"previous {one.name}", one.columns) for one in columns]
     ours, theirs = _last_steps(expert), _last_steps(weak)
     good, bad = measure(quantities, ours), measure(quantities, theirs)
     center = np.median(good, 0)
-    # A quantile, since the expert may fail now and then.
-    own, far = np.quantile(np.abs(good - center), 0.7, axis=0), np.abs(bad - center).mean(0)
+    # A median, since the expert may fail now and then.
+    own, far = np.median(np.abs(good - center), 0), np.abs(bad - center).mean(0)
     anywhere = np.abs(measure(quantities, visited) - center).mean(0)
-    slack = np.maximum(3 * own, 0.2 * np.maximum(far, anywhere))
+    slack = np.maximum(5 * own, 0.1 * np.maximum(far, anywhere))
     wishes = [
         _within(quantity, middle, reach)
         for quantity, middle, reach, distance in zip(quantities, center, slack, far, strict=True)
         if reach < distance / 2
     ]
-    failed, chosen = shortfalls(wishes, theirs) > 0, list[Wish]()
-    while wishes and failed.sum(0).max() >= (_FURTHER if chosen else _FIRST) * len(weak):
-        best = int(failed.sum(0).argmax())
+    missed, failed = (shortfalls(wishes, side) > 0 for side in (ours, theirs))
+    chosen: list[Wish] = []
+    while wishes:
+        # Only the first may take some of the expert's endings for failures.
+        counts = failed.sum(0) * (~missed.any(0) if chosen else 1)
+        best = int(counts.argmax())
+        if counts[best] < (_FURTHER if chosen else _FIRST) * len(weak):
+            break
         chosen.append(wishes[best])
-        failed = failed[~failed[:, best]]
+        missed, failed = missed[~missed[:, best]], failed[~failed[:, best]]
     return chosen
 
 

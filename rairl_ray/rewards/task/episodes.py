@@ -102,13 +102,13 @@ def _steps(played: "Played", spaces: Spaces, describe: Describe) -> Steps:
 
 def part(steps: Steps, rows: slice | np.ndarray) -> Steps:
     features = {name: values[rows] for name, values in steps.features.items()}
-    return Steps(steps.states[rows], steps.actions[rows], features)
+    return Steps(steps.before[rows], steps.states[rows], steps.actions[rows], features)
 
 
 def joined(parts: Sequence[Steps]) -> Steps:
-    states, actions, features = zip(*parts, strict=True)
+    before, states, actions, features = zip(*parts, strict=True)
     named = {name: np.concatenate([own[name] for own in features]) for name in features[0]}
-    return Steps(np.concatenate(states), np.concatenate(actions), named)
+    return Steps(np.concatenate(before), np.concatenate(states), np.concatenate(actions), named)
 
 
 def drawn(parts: Sequence[Steps], rows: int, rng: np.random.Generator) -> Steps:

@@ -41,7 +41,7 @@ def describer(spaces: Spaces, features: Features | str | None) -> Describe:
 
     def steps(observations: np.ndarray, states: np.ndarray, codes: np.ndarray) -> Steps:
         named = _call(function, observations, spaces.decode(codes), states) if features else {}
-        return Steps(states, codes if spaces.discrete else np.tanh(codes), named)
+        return Steps(observations, states, codes if spaces.discrete else np.tanh(codes), named)
 
     return steps
 

@@ -70,11 +70,12 @@ def fit_model(
             np.flatnonzero(weights).tolist(), key=lambda at: -weights[at] * lead[at]
         )
     ]
-    floor = float(worst / unit) + _FAILURE_MARGIN
+    floor = float(worst / unit)
     # Where episodes end by failing, steps must earn something, or short ones would sum to more.
     # Elsewhere they cost something, so that a new critic's zeros draw its agent to the unknown.
     survives = not seeks and any(trace.terminated for trace in weakened)
-    best, failure = (floor, 0.0) if survives else (0.0, -floor)
+    best = floor if survives else 0.0
+    failure = best - floor - _FAILURE_MARGIN
     margins = pairs.gaps[pairs.episodes[:, 0] < len(expert)] @ weights
     accuracy = float((1 + np.sign(margins)).mean() / 2)
     goal = goal_conditions(expert, weak, bad, quantities) if seeks else None

@@ -8,8 +8,9 @@ import numpy as np
 
 
 class Steps(NamedTuple):
-    """Rows of flat, raw next observations, actions scaled to [−1, 1], and the user's features."""
+    """Rows of flat, raw observations, with actions scaled to [−1, 1], and the user's features."""
 
+    before: np.ndarray
     states: np.ndarray
     actions: np.ndarray
     features: Mapping[str, np.ndarray]
@@ -26,7 +27,7 @@ class Quantity:
     An angle's columns are its cosine and sine, and it is measured within π of its `origin`.
     """
 
-    kind: Literal["column", "distance", "angle", "effort", "feature"]
+    kind: Literal["column", "previous", "distance", "angle", "effort", "feature"]
     name: str
     columns: tuple[int, ...] = ()
     origin: tuple[float, ...] = ()
@@ -36,7 +37,7 @@ class Quantity:
             return steps.features[self.name]
         if self.kind == "effort":
             return np.square(steps.actions).mean(1)
-        own = steps.states[:, self.columns]
+        own = (steps.before if self.kind == "previous" else steps.states)[:, self.columns]
         if self.kind == "distance":
             one, other = (own, self.origin) if self.origin else np.split(own, 2, axis=1)
             return np.linalg.norm(np.subtract(one, other), axis=1)
@@ -44,6 +45,10 @@ class Quantity:
             turn = np.arctan2(own[:, 1], own[:, 0]) - self.origin[0]
             return self.origin[0] + (turn + np.pi) % (2 * np.pi) - np.pi
         return own[:, 0]
+
+    @property
+    def is_between_positions(self) -> bool:
+        return self.kind == "distance" and not self.origin
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Quantity":

@@ -18,10 +18,14 @@ class Wish:
     high: float | None
 
     def shortfall(self, values: np.ndarray) -> np.ndarray:
-        """Linear, so that an agent far from the expert still finds a slope."""
+        """Never flat, so that an agent far from the expert still finds a slope.
+
+        Between two positions it is a square root, or a goal that starts near would outweigh
+        reaching it.
+        """
         below = 0 if self.low is None else np.maximum(self.low - values, 0)
         above = 0 if self.high is None else np.maximum(values - self.high, 0)
-        return np.add(below, above)
+        return np.add(below, above) ** (0.5 if self.quantity.is_between_positions else 1)
 
     def __str__(self) -> str:
         name = self.quantity.name

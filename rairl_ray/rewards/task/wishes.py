@@ -56,8 +56,8 @@ def prior_penalties(wishes: Sequence[Wish], weak: Sequence[Steps]) -> np.ndarray
 
     def penalty(wish: Wish) -> float:
         kind, own = wish.quantity.kind, np.searchsorted(columns, wish.quantity.columns)
-        if kind == "distance" and not wish.quantity.origin:
-            return float(0.5 + 0.8 * (flag + moved)[own].max())
+        if wish.quantity.is_between_positions:
+            return float(0.5 + 0.65 * (flag + moved)[own].max())
         base = {"angle": 0.5, "feature": 0.5}.get(kind, 1.5 if wish.low == wish.high else 1.0)
         return float(base * (1 + 2 * (flag + held)[own].max(initial=0)))
 
