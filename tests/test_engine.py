@@ -1,8 +1,10 @@
 """Adam, the replay, compiling and its cache."""
 
+import inspect
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -147,6 +149,16 @@ assert "needs g++" in wanted.notice, wanted.notice
 )
 def test_a_failed_compilation_names_its_own_cause(error, words):
     assert words in explain_failure(error) and "g++" not in explain_failure(error)
+
+
+def test_what_is_patched_in_the_compiler_is_as_it_was():
+    from torch._inductor.cpu_vec_isa import VecISA
+    from torch._inductor.loop_body import LoopBody, MemoryUsageType
+
+    assert list(inspect.signature(VecISA.check_build).parameters) == ["self", "code"]
+    # Once this no longer raises, the patch can go.
+    with pytest.raises(KeyError):
+        LoopBody.get_read_expr(SimpleNamespace(memory_usage={MemoryUsageType.LOAD: []}), "buffer")
 
 
 def test_a_computation_keeps_its_fingerprint_until_its_code_would_change():

@@ -70,6 +70,23 @@ class Unrewarding(gym.RewardWrapper):
         return np.nan
 
 
+def test_sqil_and_iq_learn_sweep_in_packs_and_resume(tmp_path, capsys, local_ray):
+    variants = [
+        {"run": "SQIL", "env": "CartPole-v1"},
+        {"run": "IQLearn", "config": {"demos": "Pendulum-v1"}},
+    ]
+    top = {"variants": variants}
+    config = write_config(
+        tmp_path, run="SQIL", env=None, steps=100, top=top, q={"grid_search": [1, 2]}
+    )
+    call(capsys, "sweep", config, "--ray-num-cpus", 1)
+    call(capsys, "train", config, "--resume", "--stop", "{env_steps: 200}")
+    last = load_results(tmp_path).query("env_steps == 200").set_index(["algo", "q"])
+    assert last["updates"].tolist() == [150] * 4
+    assert last.loc["SQIL", "score"].notna().all()
+    assert last.loc["IQLearn", "held_out_error"].nunique() == 2
+
+
 def test_nan_returns_fail_a_run_but_do_not_change_its_training(tmp_path, capsys, local_ray):
     envs = grid("Pendulum-v1", "test_sweeps:Unrewarding")
     config = write_config(tmp_path, env=envs, demos="Pendulum-v1")
