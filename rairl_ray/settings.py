@@ -25,6 +25,8 @@ from rairl_ray.spaces import describe_space
 
 Group = TypeVar("Group", bound=Options)
 _Space = Annotated[dict[str, Any] | None, BeforeValidator(describe_space)]
+# Settings that stored runs have, and that are gone. With its type, a value names such a run.
+RETIRED: dict[str, type] = {"action_prior": float, "settling_updates": int}
 
 
 def _named(value: Any) -> Any:
@@ -69,6 +71,8 @@ class ActorOptions(Options):
     actor_lr: Annotated[Positive, PER_MEMBER] = 3e-4
     saturation_penalty: Annotated[Weight, PER_MEMBER] = 0.01
     policy_average: Count = 1000
+    exploration_std: Annotated[Weight, Field(le=1)] = 0.0
+    exploration_correlation: Annotated[Weight, Field(lt=1)] = 0.0
 
 
 class CriticOptions(Options):
@@ -121,8 +125,10 @@ class CloningOptions(Options):
 
     demos: Any = None
     standardize_observations: bool = True
+    difference_features: bool = True
     cloning_steps: Size = 2000
-    squashed_cloning: bool = False
+    cloning_sparsity: Weight = 0.5
+    squashed_cloning: bool = True
 
 
 class ImitationOptions(Options):
@@ -131,19 +137,19 @@ class ImitationOptions(Options):
     demo_fraction: Annotated[Positive, Field(le=0.5)] = 0.25
     warm_start: bool = True
     actor_delay: Annotated[Count, PER_MEMBER] = 2000
-    cloning_weight: Annotated[Weight, PER_MEMBER] = 10.0
-    action_prior: Annotated[Weight, PER_MEMBER] = 0.0
-    clone_anchor: Weight = 0.0
-    settling_updates: Annotated[Count, PER_MEMBER] = 0
+    cloning_weight: Annotated[Weight, PER_MEMBER] = 2.0
+    clone_anchor: Annotated[Weight, PER_MEMBER] = 30.0
 
 
 class DiscriminatorOptions(Options):
     reward_hidden: Layers = (128, 128)
     reward_lr: Annotated[Positive, PER_MEMBER] = 3e-4
-    gradient_penalty: Annotated[Weight, PER_MEMBER] = 0.3
+    gradient_penalty: Annotated[Weight, PER_MEMBER] = 0.1
+    reward_sharpness: Weight = 3.0
     demos_in_critic: bool = True
     absorbing_state: bool = True
     fresh_negatives: bool = False
+    clone_fallback: bool = True
     t_clip: Annotated[Positive, PER_MEMBER] = 20.0
 
 

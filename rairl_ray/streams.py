@@ -16,6 +16,7 @@ class Stream(IntEnum):
     RECORDING = 8
     PLAYBACK = 9
     TASK_REWARD = 10
+    SCALING = 11
 
 
 def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:

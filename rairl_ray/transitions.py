@@ -1,7 +1,9 @@
 """A batch of transitions."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,7 +11,7 @@ from rairl_ray.spaces import Spaces
 
 
 class Transitions(NamedTuple):
-    """Columns [member, row, width]. Observations are standardised; actions are codes."""
+    """Columns [member, row, width]. Observations are features; actions are codes."""
 
     observations: Tensor
     next_observations: Tensor
@@ -27,6 +29,11 @@ class Transitions(NamedTuple):
 
     def to_rows(self) -> Tensor:
         return torch.cat(self, -1)
+
+    def observed(self, through: Callable[[np.ndarray], np.ndarray]) -> "Transitions":
+        """From raw observations on the CPU to a network's inputs."""
+        states = (torch.from_numpy(through(column.numpy())) for column in self[:2])
+        return Transitions._make([*states, *self[2:]])
 
     def part(self, rows: slice) -> "Transitions":
         return Transitions(*(column[:, rows] for column in self))

@@ -102,6 +102,27 @@ class Slide(gym.Env):
         return dict(zip(names, map(np.array, zip(*rows, strict=True)), strict=True))
 
 
+class Follow(Slide):
+    """Slide a point in the plane to a target, which is new in each episode."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (4,))
+
+    def __init__(self):
+        self.action_space = gym.spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        self.x, self.steps = self.np_random.uniform(-1, 1, 4), 0
+        return self.x, {}
+
+    def step(self, action):
+        self.x, self.steps = self.x + np.r_[action / 2, 0, 0], self.steps + 1
+        return self.x, -np.linalg.norm(self.x[2:] - self.x[:2]), False, self.steps == 10, {}
+
+    def expert(self):
+        return np.clip(2 * (self.x[2:] - self.x[:2]), -0.9, 0.9)
+
+
 class Counter(gym.Env):
     """Counts 0, 1, 2, 3, with a reward of 1 a step."""
 

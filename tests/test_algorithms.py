@@ -144,9 +144,9 @@ def test_a_checkpoint_does_not_load_into_other_networks():
     ids=["demonstrations", "dynamics"],
 )
 def test_a_run_that_is_restored_on_another_task_has_that_tasks_baselines(change):
-    source = configure().build_algo()
+    source = configure(clone_fallback=False).build_algo()
     old = source.train()["evaluation"]
-    fresh, restored = (change(configure()).build_algo() for _ in range(2))
+    fresh, restored = (change(configure(clone_fallback=False)).build_algo() for _ in range(2))
     restored.set_state(source.get_state())
     wanted, found = fresh.evaluate(), restored.evaluate()
     keys = ("demo_return", "random_return", "clone_return", "clone_score")

@@ -16,7 +16,7 @@ from rairl_ray.networks.distributions import Actions, Categorical
 from rairl_ray.networks.mlp import Mlp
 from rairl_ray.networks.policy import PackPolicy
 from rairl_ray.networks.standardizer import Standardizer
-from rairl_ray.regularizers import Tsallis
+from rairl_ray.regularizers import GaussianTsallis, Tsallis
 from rairl_ray.spaces import Spaces
 
 MEMBERS = [
@@ -104,18 +104,22 @@ def test_old_rows_get_the_new_reward():
     assert pack.learn(20)["reward_mean"] - before == pytest.approx(7, abs=0.05)
 
 
-@pytest.mark.parametrize(("score", "expected"), [(-100, None), (2, 20), (100, 50)])
-def test_the_absorbing_reward_is_floored_and_rises_up_to_the_clip(score, expected):
-    pack = Run("Pendulum-v1", reward_lr=1e-12).train(50).pack
-    # The first layer's 4 × 16 weights and 16 biases, 16 more weights, and then the last bias.
-    pack.state["reward.weights"][0] = torch.tensor([0] * 96 + [-3, score])
+@pytest.mark.parametrize(
+    ("terminates", "score", "expected"),
+    [(True, -100, -3), (True, 2, 20), (True, 100, 50), (False, 2, -3)],
+)
+def test_the_absorbing_reward_is_floored_and_rises_up_to_the_clip(terminates, score, expected):
+    demos = {"observations": np.arange(4.0)[:, None], "actions": np.zeros((3, 1))}
+    demos["terminations"] = [False, False, terminates]
+    pack = Run(partial(Counter, terminates), demos=demos, reward_lr=1e-12).train(50).pack
+    pack.state["reward.weights"].zero_()[0, -2:] = torch.tensor([-3, score])
     pack.learn(1)
-    assert pack.state["absorbing_reward"].item() == pytest.approx(expected or -3)
+    assert pack.state["absorbing_reward"].item() == pytest.approx(expected)
 
 
-def test_the_floor_is_a_deviation_below_the_mean_but_not_below_all():
-    rewards = torch.tensor([[0.0, 4, 4, 4], [0, 0, 0, 4]]).unsqueeze(-1)
-    assert absorbing_floor(rewards).ravel().tolist() == pytest.approx([3 - 3**0.5, 0])
+def test_the_floor_is_two_deviations_below_the_mean_but_not_below_all():
+    rewards = torch.tensor([[0.0] + [10] * 9, [0] * 9 + [10]]).unsqueeze(-1)
+    assert absorbing_floor(rewards).ravel().tolist() == pytest.approx([9 - 2 * 3, 0])
 
 
 def test_airl_adds_a_potential_and_can_ignore_actions():
@@ -123,7 +127,7 @@ def test_airl_adds_a_potential_and_can_ignore_actions():
     here, there = np.array([1.0, 0, 2]), np.array([0, 1.0, -3])
     assert reward(here, [1.0], there, False) == reward(here, [-2.0], there, False)
     potential = reward.model.split(reward.weights)["potential"]
-    inputs = torch.tensor(reward.standardizer(there)[None, None]).float()
+    inputs = torch.tensor(np.arcsinh(3 * reward.features(there))[None, None]).float()
     shaping = reward(here, [0.0], there, False) - reward(here, [0.0], there, True)
     assert shaping == pytest.approx(
         0.98 * reward.model.state_net(potential, inputs).item(), abs=1e-6
@@ -229,63 +233,24 @@ def test_the_result_is_an_average_of_the_actor(horizon, share):
     assert moved.abs().max() > 1e-4
 
 
-@pytest.mark.parametrize(
-    ("given", "transitions", "expected"),
-    [
-        ({}, 500, (1e-4, 0.3, 0, 128, 3000)),
-        ({}, 499, (1e-3, 1.5, 3, 256, 3000)),
-        ({"warm_start": False}, 500, (1e-3, 1.5, 0, 128, 0)),
-        ({"warm_start": False}, 499, (1e-3, 1.5, 0, 128, 0)),
-        ({"gradient_penalty": 1.5, "settling_updates": 0}, 500, (1e-4, 1.5, 0, 128, 0)),
-    ],
-)
-def test_a_good_clone_is_only_refined(given, transitions, expected):
-    own = METHODS["RAIRL"].resolve(given, False, transitions).flat()
-    found = [own[key] for key in ("actor_lr", "gradient_penalty", "action_prior")]
-    assert (*found, own["critic_hidden"][0], own["settling_updates"]) == expected
+@pytest.mark.parametrize("q", [1, 1.5, 2, 3])
+@pytest.mark.parametrize("dimensions", [1, 17])
+def test_the_regularizer_pulls_alike_for_every_q_and_dimension(q, dimensions):
+    own = METHODS["RAIRL"].resolve({"q": q, "k": 3}, False).flat()
+    omega = GaussianTsallis(q, own["k"], own["reg_weight"], own["reference_std"])
+    log_std = torch.full((dimensions,), 0.2).double().log().requires_grad_()
+    (penalty := omega.value(log_std)).backward()
+    assert penalty.item() == pytest.approx(0, abs=1e-8)
+    assert log_std.grad.tolist() == pytest.approx([-3 * 0.002] * dimensions, rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("warm_start", "q", "expected"),
-    [(True, 1, 0.002), (True, 1.5, 0.01), (True, 3, 0.05), (False, 1, 0.005), (False, 2, 0.05)],
-)
-def test_the_regularizers_weight_suits_q(warm_start, q, expected):
-    own = METHODS["RAIRL"].resolve({"warm_start": warm_start, "q": q}, False)
-    assert own.flat()["reg_weight"] == pytest.approx(expected)
-
-
-def test_the_reward_settles_as_one_over_the_updates_but_never_stops():
-    members = [{"settling_updates": updates} for updates in (0, 2000, 250, 1)]
-    pack = Run("Pendulum-v1", members).train(50).pack
-    pack.updates = 999
-    before = pack.state["reward.weights"].clone()
-    pack.learn(1)
-    moved = (pack.state["reward.weights"] - before).norm(dim=-1)
-    assert (moved / moved[0]).tolist() == pytest.approx([1, 1, 0.25, 0.03], rel=1e-2)
-
-
-def test_the_action_prior_counts_only_unusual_actions_and_fades():
-    members = [
-        {"action_prior": 0},
-        {"action_prior": 2, "settling_updates": 0},
-        {"action_prior": 2, "settling_updates": 250},
-    ]
-    codes = np.arctanh((load_demos("Pendulum-v1").actions / 2).clip(-0.98, 0.98))
-
-    def added_losses(deviations, **config):
-        alone = {"cloning_weight": 0, "clone_anchor": 0, "reg_weight": 0.1, "gamma": 0.9}
-        run = Run("Pendulum-v1", members, **alone, **config)
-        pack = run.train(50).pack
-        pack.state["actor.weights"].zero_()
-        pack.state["critics.weights"].zero_()
-        pack.state["actor.weights"][:, -2] = float(codes.mean() + deviations * codes.std())
-        pack.updates = 999
-        losses = pack.learn(1)["actor_loss"]
-        return (losses - losses[0]).tolist()
-
-    assert added_losses(1.4) == pytest.approx([0, 0, 0], abs=0.01)
-    assert added_losses(-3.5) == pytest.approx([0, 8, 2], abs=0.01)
-    assert added_losses(-3.5, warm_start=False) == pytest.approx([0, 0, 0], abs=0.01)
+@pytest.mark.parametrize("steps_at_once", [1, 50])
+def test_exploration_has_its_deviation_and_correlation_across_fragments(steps_at_once):
+    config = {"exploration_std": 0.5, "exploration_correlation": 0.7, "initial_std": 0.1}
+    run = Run(Counter, algo="RAC", rollout_fragment_length=steps_at_once, **config)
+    codes = np.concatenate([run.sample().codes.ravel() for _ in range(3000 // steps_at_once)])
+    assert codes.std() == pytest.approx(0.5, rel=0.07)
+    assert np.corrcoef(codes[1:], codes[:-1])[0, 1] == pytest.approx(0.7, abs=0.05)
 
 
 @pytest.mark.parametrize("rows", [1, 5])

@@ -7,9 +7,9 @@ import pytest
 import torch
 from helpers import OneState, Run
 
-from rairl_ray.losses.actor import action_prior_loss, saturation_loss
+from rairl_ray.losses.actor import saturation_loss
 from rairl_ray.losses.critic import Span, join_steps, regularized_target, with_termination
-from rairl_ray.losses.discriminator import interpolate_sides, logistic_loss
+from rairl_ray.losses.discriminator import interpolate_sides, likeness, logistic_loss
 from rairl_ray.methods.iq_learn import iq_loss
 from rairl_ray.networks.distributions import Actions, Gaussian
 from rairl_ray.transitions import Transitions
@@ -90,10 +90,14 @@ def test_a_termination_earns_the_absorbing_reward_for_ever():
     assert rewards.ravel().tolist() == [1, 7]
 
 
-def test_the_penalties_count_only_the_excess():
+def test_likeness_falls_with_the_distance_to_the_nearest_ending():
+    found = likeness(column(0, 1, 4, 8), column(0, 10), column(4))
+    assert found.log().ravel().tolist() == pytest.approx([0, -1 / 4, -4, -1])
+
+
+def test_the_saturation_penalty_counts_only_the_excess():
     policy = Gaussian.from_outputs(torch.tensor([[[2.0, -4.5, -1, 3]]]), (-3, 0))
     assert saturation_loss(policy).item() == 2**2 + 3**2
-    assert action_prior_loss(policy, column(0.5), column(2)).item() == 1
 
 
 def test_the_saturation_penalty_is_added_to_the_actors_loss():

@@ -21,6 +21,7 @@ BRISK = {
     "actor_lr": 1e-3,
     "critic_lr": 3e-3,
     "reward_lr": 1e-2,
+    "reward_penalty": 0.15,
     "tau": 0.1,
     "reg_weight": 0.03,
     "train_batch_size": 64,
@@ -120,8 +121,8 @@ def test_a_loaded_reward_is_the_one_that_the_critics_got(algo, config, env, tmp_
     loaded, pack = load_reward(trainer.save(tmp_path), discriminator=True), trainer.loop.pack
     update = Update(pack.recipe, pack.replay.widths, pack.state, pack.inputs, next(pack._draws(1)))
     pack.recipe.parts[-1].relabel(update)
-    rows = [column[0].numpy() for column in update.window]
-    obs, after = (x * pack.standardizer.scale + pack.standardizer.mean for x in rows[:2])
+    rows, scaling = [column[0].numpy() for column in update.window], pack.features.standardizer
+    obs, after = (x * scaling.scale + scaling.mean for x in rows[:2])
     actions = pack.spaces.decode(rows[2])
     if config and env == "Pendulum-v1":
         # The expert's actions at the bound were stored at 98% of it.

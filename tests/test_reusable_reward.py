@@ -30,7 +30,7 @@ def test_the_optimum_under_the_exact_t_is_the_policy(omega, tmp_path, seed=0):
     table = torch.tensor(reward(states, actions, states, False)).double()
     own = reward.settings
     mdp = tabular.FiniteMdp.random(6, 3, own["gamma"], seed)
-    best = tabular.value_iteration(mdp, table, make_regularizer(own["regularizer"], own["q"], 0.3))
+    best = tabular.value_iteration(mdp, table, make_regularizer(own["regularizer"], own["q"], 0.1))
     policy = Policy(reward.policy).probabilities(np.arange(6))
     assert np.ptp(policy) > 0.1
     np.testing.assert_allclose(best.policy, policy, atol=1e-4)
@@ -76,7 +76,6 @@ def test_a_check_retrains_and_compares(teacher, tmp_path, capsys):
     for name in ("returns.png", "reward_map.png"):
         assert len(Image.open(tmp_path / name).convert("RGB").getcolors(1 << 24)) > 50
 
-    assert find_runs(teacher)[0].info()["config"]["cloning_weight"] == 10
     for run in find_runs(tmp_path):
         assert (run.info()["config"]["q"], run.info()["config"]["gamma"]) == (1, 0.99)
         scored = run.rows()[-1]["score"] is not None

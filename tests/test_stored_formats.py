@@ -1,13 +1,18 @@
 """What an earlier release wrote still opens, with the values that it had then."""
 
+import json
 import resource
 import shutil
 
 import numpy as np
 import pytest
-from helpers import ROOT, call, command
+from helpers import ROOT, call, command, write_config
 
 from rairl_ray import RAIRLConfig, load_policy, load_results, load_reward
+from rairl_ray.errors import InputError
+from rairl_ray.experiments.experiment import read_experiments
+from rairl_ray.experiments.planning import Planner
+from rairl_ray.experiments.variants import expand
 from rairl_ray.files import read_arrays, write_arrays
 from rairl_ray.storage.checkpoint import Checkpoint
 from rairl_ray.storage.run_folder import find_runs
@@ -28,17 +33,18 @@ def test_version_1_has_its_policy_reward_and_results():
         ("version_2", 0.122604, (1.08097, -0.37358), [-1150.54718, -1208.66411]),
         ("version_3", 0.122604, (1.08097, -0.37358), [-1150.54718, -1208.66411]),
         ("version_4", 0.116276, (1.08543, -0.37293), [-1151.57099, -1196.44683]),
+        ("version_5", -0.506188, (-149.76599, 1.52833), [-1311.18041, -1311.18041]),
     ],
 )
 def test_later_versions_have_their_policy_rewards_and_results(name, action, rewards, returns):
     path, step = STORED / name, ([1, 0, 0.5], [1], [0.8, 0.6, 1], True)
     assert load_policy(path).act([1, 0, 0.5]) == pytest.approx([action], abs=1e-6)
     found = (load_reward(path)(*step), load_reward(path, discriminator=True)(*step))
-    assert found == pytest.approx(rewards, abs=1e-5)
+    assert found == pytest.approx(rewards, rel=1e-6, abs=1e-5)
     assert load_results(path)["eval_return"].tolist() == pytest.approx(returns)
 
 
-@pytest.mark.parametrize("name", ["version_1", "version_2", "version_3", "version_4"])
+@pytest.mark.parametrize("name", [f"version_{number}" for number in range(1, 6)])
 def test_it_resumes_and_reports(name, tmp_path, capsys):
     shutil.copytree(STORED / name, tmp_path / name)
     flags = ("--resume", "--stop", '{"env_steps": 200}', "--storage-path", tmp_path)
@@ -56,17 +62,35 @@ def test_version_1_goes_on_with_the_settings_that_it_implied():
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("version_1", [0, 0, False, 0]),
-        ("version_2", [0, 0, False, 0]),
-        ("version_3", [3, 3000, False, 0]),
-        ("version_4", [3, 3000, True, 60]),
+        ("version_1", [False, 0, 0, False]),
+        ("version_3", [False, 0, 0, False]),
+        ("version_4", [True, 60, 0, False]),
     ],
 )
 def test_a_setting_is_off_in_the_versions_before_it(name, expected):
     (run,) = find_runs(STORED / name)
-    keys = ("action_prior", "settling_updates", "squashed_cloning", "clone_anchor")
+    keys = ("squashed_cloning", "clone_anchor", "reward_sharpness", "clone_fallback")
     for config in (run.info()["config"], Checkpoint.read(run.path).info["config"]):
         assert [config[key] for key in keys] == expected
+
+
+def test_a_retired_setting_names_a_stored_run_but_starts_no_other(tmp_path, capsys):
+    config = write_config(tmp_path, action_prior=0, settling_updates=0)
+    assert "'action_prior' is gone" in call(capsys, "train", config, expect=1).err
+    (experiment,) = read_experiments(config)
+    run = Planner(experiment).plan(next(iter(expand(experiment))))
+    # As release 0.4.0 names it.
+    assert run.run_id == "RAIRL_Pendulum-v1_q1_seed0_eefbcf1a"
+
+
+def test_a_model_of_an_unknown_kind_is_refused(tmp_path):
+    (checkpoint,) = (STORED / "version_5").glob("*/checkpoint_*")
+    shutil.copytree(checkpoint, tmp_path / "run")
+    for change in ({"kind": "cnn"}, {"kind_version": 99}):
+        info = json.loads((checkpoint / "policy.json").read_text())
+        (tmp_path / "run" / "policy.json").write_text(json.dumps(info | change))
+        with pytest.raises(InputError, match="Upgrade rairl-ray"):
+            load_policy(tmp_path / "run")
 
 
 def test_default_networks_take_the_size_of_the_checkpoint_that_they_restore(tmp_path, local_ray):

@@ -113,7 +113,9 @@ def test_wandb_has_every_step_the_models_and_what_the_dashboard_plots(trained):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_killed_and_resumed_equals_unbroken(trained, how, tmp_path):
     config = write_config(tmp_path, steps=STEPS, top=EVERY_THIRD)
-    process = start("rllib", "train", config, cwd=tmp_path)
+    # After a kill, Ray's workers would wait a minute for their head.
+    impatient = {"RAY_gcs_rpc_server_reconnect_timeout_s": "5"}
+    process = start("rllib", "train", config, cwd=tmp_path, env=impatient)
     rows = wait_for(lambda: list(tmp_path.glob("results/test/*/results.jsonl")))[0]
     wait_for(lambda: rows.read_text().count("\n") >= 5)
     os.killpg(process.pid, how)
@@ -279,7 +281,7 @@ class Own(Regularizer):
         return 1 - x
 
 arrays = {"obs": np.eye(4), "actions": np.ones(3)}
-config.training(**tiny(demos=arrays, regularizer=Own))
+config.training(**tiny(demos=arrays, demo_check_dynamics=False, regularizer=Own))
 stop = {"training_iteration": 2}
 """)
     key = "0123456789abcdef" * 2 + "01234567"

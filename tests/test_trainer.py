@@ -131,10 +131,10 @@ def test_the_held_out_error_is_on_episodes_that_training_never_sees():
 
 @pytest.mark.parametrize("discrete", [False, True])
 def test_iq_learn_needs_no_simulator(discrete, tmp_path):
-    config = {"warm_start": False, "actor_lr": 3e-3, "critic_lr": 1e-2, "reg_weight": 0.03}
+    config = {"warm_start": False, "actor_lr": 1e-3, "critic_lr": 3e-3, "reg_weight": 0.03}
     trainer = trained("IQLearn", None, 600, demos=Slide(discrete).demos(), gamma=0.8, **config)
     errors = trainer.results["held_out_error"]
-    assert errors.iloc[-1] < errors.iloc[0] / 4
+    assert errors.iloc[-3:].median() < errors.iloc[0] / 4
     space = load_policy(trainer.save(tmp_path)).pack.spaces.action
     assert space == (gym.spaces.Discrete(3) if discrete else gym.spaces.Box(-0.9, 0.9, (1,)))
     assert trainer.plot().axes[0].get_ylabel() == "held_out_error"

@@ -10,6 +10,7 @@ plain:
     absorbing_state: false
     fresh_negatives: false
     gradient_penalty: 0
+    reward_sharpness: 0
     saturation_penalty: 0
     density_weight: 0
     density_min_std: 0.05

@@ -83,6 +83,8 @@ class Update:
 
 
 Step = Callable[[Update], None]
+# Gives rows their learned rewards, and what each later step earns if a row terminates.
+Judge = Callable[[State, Hyperparameters, Transitions], tuple[Tensor, Tensor]]
 
 
 class Part:
@@ -116,6 +118,8 @@ class Recipe:
     replay_rows: int = 0
     n_step: int = 1
     noise_size: int = 0
+    # With one, a run whose actor earns less than its clone hands over the clone.
+    judge: Judge | None = None
 
     @property
     def noises(self) -> list[str]:

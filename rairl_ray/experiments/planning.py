@@ -26,7 +26,7 @@ from rairl_ray.files import plain, read_json
 from rairl_ray.methods import MEMBER_KEYS, Method, find_method
 from rairl_ray.rllib.env_factory import resolve_env
 from rairl_ray.rllib.resources import bundles
-from rairl_ray.settings import PolicyOptions, Settings, SpaceOptions
+from rairl_ray.settings import RETIRED, PolicyOptions, Settings, SpaceOptions
 from rairl_ray.spaces import Spaces
 from rairl_ray.storage.run_folder import find_model_folder
 from rairl_ray.training.problem import Problem
@@ -85,8 +85,10 @@ class Planner:
         env_config = given.pop("env_config", {})
         if not isinstance(env_config, dict) or not (isinstance(env, str | None) or callable(env)):
             raise InputError("'env' must be one environment's name, and 'env_config' a mapping.")
+        # `Sweep` refuses these, unless they name a stored run that is to go on.
+        retired = {key: kind(given.pop(key)) for key, kind in RETIRED.items() if key in given}
         chosen = method.check(given).flat()
-        identity = {key: chosen[key] for key in given if key not in Reading.model_fields}
+        identity = retired | {key: chosen[key] for key in given if key not in Reading.model_fields}
         identity |= {"run": method.name, "env": env and env_name(env), "env_config": env_config}
         task = digest([identity["env"], env_config])
         if task not in self._envs:

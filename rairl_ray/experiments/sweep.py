@@ -24,7 +24,7 @@ from rairl_ray.experiments.trial import Job
 from rairl_ray.experiments.variants import expand, search_spaces
 from rairl_ray.experiments.workplace import Workplace
 from rairl_ray.imports import import_object
-from rairl_ray.settings import LoopOptions, PolicyOptions
+from rairl_ray.settings import RETIRED, LoopOptions, PolicyOptions
 from rairl_ray.storage.run_folder import find_model_folder
 
 Resources = Mapping[str, float]
@@ -51,6 +51,8 @@ class Sweep:
         self._fingerprint = digest([ids, experiment.model_dump(include=set(search))])
         self._modules = tuple(own_modules())
         self._folder = self._find_folder(resume)
+        for run in () if self._folder else self.runs:
+            run.method.check_keys({key: None for key in RETIRED if key in run.identity})
 
     def bundles(self) -> list[list[dict[str, float]]]:
         return list({run.shape: run.bundles for run in self.runs}.values())

@@ -29,11 +29,21 @@ def interpolate_sides(values: Tensor, mixing: Tensor) -> Tensor:
 
 
 def absorbing_floor(rewards: Tensor) -> Tensor:
-    """max(min r, mean r − sd r).
+    """max(min r, mean r − 2 sd r): what a failure earns for ever.
 
-    An expert that never terminates drives r_abs down without end, which would drown the
-    difference between all other states.
+    Any higher, and falling at once would beat the slow first steps of a gait. Far lower, and it
+    would drown the differences between all other states.
     """
     mean = row_mean(rewards)
-    low = mean - row_mean((rewards - mean).square()).sqrt()
+    low = mean - 2 * row_mean((rewards - mean).square()).sqrt()
     return torch.maximum(rewards.amin(1, keepdim=True), low)
+
+
+def likeness(states: Tensor, endings: Tensor, width: Tensor) -> Tensor:
+    """exp(−d² / width), for the distance d to the nearest of `endings` [1, row, feature]."""
+    return torch.exp(-squared_distances(states, endings) / width)
+
+
+def squared_distances(states: Tensor, endings: Tensor) -> Tensor:
+    lengths = states.square().sum(-1, keepdim=True) + endings.square().sum(-1).unsqueeze(-2)
+    return (lengths - 2 * states @ endings.mT).amin(-1, keepdim=True).relu()

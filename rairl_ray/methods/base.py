@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from rairl_ray.errors import InputError, did_you_mean
 from rairl_ray.options import Options, member_keys
-from rairl_ray.settings import CloningOptions, LoopOptions, PolicyOptions, Settings, SpaceOptions
+from rairl_ray.settings import (
+    RETIRED,
+    CloningOptions,
+    LoopOptions,
+    PolicyOptions,
+    Settings,
+    SpaceOptions,
+)
 
 if TYPE_CHECKING:
     from rairl_ray.demos import Demonstrations
@@ -112,6 +119,8 @@ class Method(ABC):
 
     def check_keys(self, given: Mapping[str, Any]) -> None:
         for key in given:
+            if key in RETIRED:
+                raise InputError(f"'{key}' is gone, since 'clone_anchor' does its job. Remove it.")
             if key not in self.keys:
                 owners = [name for name, other in METHODS.items() if key in other.keys]
                 hint = f" It belongs to {', '.join(owners)}." if owners else ""

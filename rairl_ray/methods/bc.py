@@ -6,16 +6,7 @@ from typing import TYPE_CHECKING
 
 from rairl_ray import steps
 from rairl_ray.methods.base import Method
-from rairl_ray.methods.defaults import (
-    CLONING,
-    CLONING_RULES,
-    COMMON,
-    QUICK,
-    SMALL,
-    always,
-    continuous,
-    discrete,
-)
+from rairl_ray.methods.defaults import CLONING, COMMON, QUICK, SMALL, always, continuous, discrete
 from rairl_ray.settings import SpaceOptions
 
 if TYPE_CHECKING:
@@ -27,7 +18,7 @@ class BC(Method):
 
     name = "BC"
     groups = (*COMMON, *CLONING, SpaceOptions)
-    rules = (*CLONING_RULES, (always, {"initial_std": 0.2}), (discrete, SMALL), (continuous, QUICK))
+    rules = ((always, {"initial_std": 0.2}), (discrete, SMALL), (continuous, QUICK))
 
     def recipe(self, setup: steps.Setup) -> Recipe:
         return setup.recipe(parts=[steps.PolicyWeights(setup), steps.Clone()], steps={})

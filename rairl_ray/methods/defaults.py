@@ -1,5 +1,7 @@
 """Options and defaults that several methods share."""
 
+import math
+
 from rairl_ray.demos.reading import Reading
 from rairl_ray.methods.base import Rule, Task
 from rairl_ray.settings import (
@@ -27,8 +29,6 @@ QUICK = {
     "train_batch_size": 128,
     "actor_lr": 1e-3,
 }
-# From this many transitions on, the clone is good, and has only to be refined.
-_AMPLE_TRANSITIONS = 500
 
 
 def always(task: Task) -> bool:
@@ -44,36 +44,31 @@ def continuous(task: Task) -> bool:
 
 
 def warm(task: Task) -> bool:
-    """With continuous actions."""
-    return continuous(task) and task.chosen[ImitationOptions].warm_start
+    return task.chosen[ImitationOptions].warm_start
 
 
-def ample(task: Task) -> bool:
-    return task.transitions >= _AMPLE_TRANSITIONS
+def warm_continuous(task: Task) -> bool:
+    return warm(task) and continuous(task)
 
 
-def refining(task: Task) -> bool:
-    return warm(task) and ample(task)
+def warm_discrete(task: Task) -> bool:
+    return warm(task) and discrete(task)
 
 
-def repairing(task: Task) -> bool:
-    return warm(task) and not ample(task)
+def _reference_std(task: Task) -> float:
+    """With it, Ω is 0 at σ = 0.2, and its slope in each log σ is −λk, for any q and dimension."""
+    m = task.chosen[PolicyOptions].q - 1
+    return 0.2 * math.exp(math.log1p(m) / m / 2 if m else 1 / 2)
 
 
-def _reg_weight(task: Task) -> float:
-    """λ rises geometrically from q = 1 to q = 2."""
-    first, last = 0.002 if warm(task) else 0.005, 0.05
-    return float(first * (last / first) ** min(task.chosen[PolicyOptions].q - 1, 1))
-
-
-CLONING_RULES: list[Rule] = [(always, {"squashed_cloning": ample})]
 IMITATION_RULES: list[Rule] = [
-    *CLONING_RULES,
     (always, {"gamma": 0.97}),
     (discrete, SMALL | {"reg_weight": 0.3}),
-    (continuous, QUICK | {"reg_weight": _reg_weight, "policy_average": 500}),
+    (continuous, QUICK | {"reg_weight": 0.005, "policy_average": 500}),
+    (continuous, {"reference_std": _reference_std}),
     # A warm start is soon near the expert, and must then stay there.
-    (warm, {"initial_std": 0.2, "gamma": 0.98, "policy_average": 10_000, "settling_updates": 3000}),
-    (refining, {"actor_lr": 1e-4, "clone_anchor": 30.0}),
-    (repairing, {"critic_hidden": (256, 256), "cloning_weight": 2.0, "action_prior": 3.0}),
+    (warm, {"gamma": 0.98, "policy_average": 10_000, "actor_lr": 6e-4, "train_batch_size": 128}),
+    (warm_discrete, {"reg_weight": 0.1}),
+    (warm_continuous, {"reg_weight": 0.002, "initial_std": 0.2}),
+    (warm_continuous, {"exploration_std": 0.3, "exploration_correlation": 0.6}),
 ]

@@ -43,11 +43,11 @@ class IQLearn(Method):
 
     def recipe(self, setup: steps.Setup) -> Recipe:
         warm = steps.WarmStart(setup)
-        agent = steps.ActorCritic(setup, aids=[warm.action_prior, warm.cloning, warm.anchor])
+        agent = warm.agent()
         learn: list[Step] = [
             value_terminations,
             partial(update_critics, agent),
-            warm.delay_actor,
+            warm.pace_actor,
             agent.update_actor,
         ]
         return setup.recipe(parts=[agent, warm], steps={"actor_critic": learn})
@@ -70,6 +70,9 @@ def value_terminations(update: Update) -> None:
 def update_critics(agent: steps.ActorCritic, update: Update) -> None:
     # With no other reward in the window, the target is γ V(s').
     batch, future = agent.target(update)
+    # The loss pushes V below what r explains, and the agent's own endings must be no way out.
+    escapes = batch.terminated * (1 - update.demonstrated[: future.shape[1]])
+    future = future.lerp(future.amin(1, keepdim=True), escapes)
     q = agent.q_values(update, batch.observations, agent.taken(batch))
     value = agent.state_values(update)
     loss = iq_loss(q - future, value - future, agent.setup.demo_rows, update.hp.reward_penalty)

@@ -10,10 +10,16 @@ from pydantic import AfterValidator
 
 from rairl_ray import rewards, steps
 from rairl_ray.methods.base import Method, Rule
-from rairl_ray.methods.defaults import IMITATION, IMITATION_RULES, continuous, discrete, refining
+from rairl_ray.methods.defaults import (
+    IMITATION,
+    IMITATION_RULES,
+    continuous,
+    discrete,
+    warm_discrete,
+)
 from rairl_ray.options import PER_MEMBER, Options, Positive, Weight
 from rairl_ray.rewards.task.options import TaskRewardOptions
-from rairl_ray.settings import DiscriminatorOptions, Settings
+from rairl_ray.settings import DiscriminatorOptions, ImitationOptions, Settings
 
 if TYPE_CHECKING:
     from rairl_ray.demos import Demonstrations
@@ -38,9 +44,9 @@ class Adversarial(Method):
 
     rules: ClassVar[Sequence[Rule]] = (
         *IMITATION_RULES,
-        (discrete, {"reward_hidden": (64, 64), "gradient_penalty": 0.03, "fresh_negatives": True}),
-        (continuous, {"n_step": 3, "reward_lr": 1e-3, "gradient_penalty": 1.5}),
-        (refining, {"gradient_penalty": 0.3}),
+        (discrete, {"reward_hidden": (64, 64), "fresh_negatives": True}),
+        (continuous, {"n_step": 3, "reward_lr": 1e-3, "gradient_penalty": 5.0}),
+        (warm_discrete, {"n_step": 3, "reward_lr": 1e-3, "gradient_penalty": 1.0}),
     )
 
     @abstractmethod
@@ -49,8 +55,10 @@ class Adversarial(Method):
 
     def recipe(self, setup: steps.Setup) -> Recipe:
         warm = steps.WarmStart(setup)
-        agent = steps.ActorCritic(setup, aids=[warm.action_prior, warm.cloning, warm.anchor])
+        agent = warm.agent()
         discriminator = steps.Discriminator(agent, self.reward_model(setup.settings))
+        options = setup.settings[DiscriminatorOptions]
+        falls_back = options.clone_fallback and setup.settings[ImitationOptions].warm_start
         return setup.recipe(
             parts=[agent, warm, discriminator],
             steps={
@@ -58,11 +66,12 @@ class Adversarial(Method):
                 "actor_critic": [
                     discriminator.relabel,
                     agent.update_critics,
-                    warm.delay_actor,
+                    warm.pace_actor,
                     agent.update_actor,
                 ],
             },
-            demos_in_critic=setup.settings[DiscriminatorOptions].demos_in_critic,
+            demos_in_critic=options.demos_in_critic,
+            judge=discriminator.judge if falls_back else None,
         )
 
     def own_rewards(self, trained: rewards.Trained) -> Sequence[rewards.Reward]:

@@ -21,8 +21,8 @@ class SQIL(Method):
 
     def recipe(self, setup: steps.Setup) -> Recipe:
         warm = steps.WarmStart(setup)
-        agent = steps.ActorCritic(setup, aids=[warm.action_prior, warm.cloning, warm.anchor])
-        learn = [label_rows, agent.update_critics, warm.delay_actor, agent.update_actor]
+        agent = warm.agent()
+        learn = [label_rows, agent.update_critics, warm.pace_actor, agent.update_actor]
         return setup.recipe(parts=[agent, warm], steps={"actor_critic": learn})
 
 

@@ -29,6 +29,8 @@ class PackPolicy:
     weights: Tensor
     sparse: Tensor
     std_range: tuple[float, float] = STD_RANGE
+    # Between a sampler's noise at one step and at the next.
+    noise_correlation: float = 0.0
 
     kind: ClassVar[str] = "mlp"
     version: ClassVar[int] = 1

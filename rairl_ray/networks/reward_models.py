@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad, softplus
 
 from rairl_ray.hyperparameters import Hyperparameters
 from rairl_ray.networks.actor import Actor
@@ -31,6 +32,7 @@ class RewardSpec:
     actor_hidden: tuple[int, ...]
     regularizer: str
     state_only: bool = False
+    reward_sharpness: float = 0.0
     density_min_std: float = STD_RANGE[0]
     # The share of the box to which `dbm` clips an action, as demonstrated ones are.
     density_action_limit: float = MAX_SQUASHED
@@ -92,6 +94,19 @@ class RewardModel(ABC):
     def actions(self, batch: Transitions) -> Actions:
         return Actions(batch.codes, self.spaces.discrete)
 
+    def sharpened(self, inputs: Tensor, hp: Hyperparameters) -> Tensor:
+        """gains · asinh(sharpness · inputs): fine near the expert's mean, and coarse far from it.
+
+        The features' gains apply once more, since single positions only tell episodes apart.
+        """
+        if not (sharpness := self.spec.reward_sharpness):
+            return inputs
+        gains = pad(hp.column_gains, (0, inputs.shape[-1] - hp.column_gains.shape[-1]), value=1)
+        return gains * (sharpness * inputs).asinh()
+
+    def inputs(self, batch: Transitions, hp: Hyperparameters) -> Tensor:
+        return self.sharpened(self.actions(batch).inputs(batch.observations), hp)
+
     def squared_slope(self, parts: dict[str, Tensor], inputs: Tensor, weights: Tensor) -> Tensor:
         """‖∇‖² of the networks that give a value, at inputs that begin with the observation."""
         total = torch.zeros_like(inputs[..., :1])
@@ -113,8 +128,7 @@ class NonStructured(RewardModel):
     def score(
         self, parts: dict[str, Tensor], batch: Transitions, hp: Hyperparameters
     ) -> tuple[Tensor, None]:
-        inputs = self.actions(batch).inputs(batch.observations)
-        return self.action_net(parts["reward"], inputs), None
+        return self.action_net(parts["reward"], self.inputs(batch, hp)), None
 
 
 class Classifier(NonStructured):
@@ -124,7 +138,7 @@ class Classifier(NonStructured):
         return score
 
     def reward(self, score: Tensor) -> Tensor:
-        return torch.nn.functional.softplus(score)
+        return softplus(score)
 
 
 class Shaped(RewardModel):
@@ -139,8 +153,8 @@ class Shaped(RewardModel):
         self, parts: dict[str, Tensor], batch: Transitions, hp: Hyperparameters
     ) -> tuple[Tensor, None]:
         reward = self.networks["reward"]
-        inputs = self.actions(batch).inputs(batch.observations)[..., : reward.sizes[0]]
-        both = torch.cat([batch.observations, batch.next_observations], 1)
+        inputs = self.inputs(batch, hp)[..., : reward.sizes[0]]
+        both = self.sharpened(torch.cat([batch.observations, batch.next_observations], 1), hp)
         here, there = self.state_net(parts["potential"], both).chunk(2, 1)
         shaping = hp.gamma * (1 - batch.terminated) * there - here
         return reward(parts["reward"], inputs) + shaping, None
@@ -168,7 +182,7 @@ class DensityBased(RewardModel):
             limit = math.atanh(self.spec.density_action_limit)
             batch = batch._replace(codes=batch.codes.clamp(-limit, limit))
         omega = hp.omega(self.spec.regularizer, self.spaces.discrete)
-        baseline = self.state_net(parts["baseline"], batch.observations)
+        baseline = self.state_net(parts["baseline"], self.sharpened(batch.observations, hp))
         return density.reward(omega, self.actions(batch)) + baseline, density
 
 

@@ -25,11 +25,11 @@ class Standardizer:
         return cls(*(np.full(size, value, np.float32) for value in (0, 1, np.inf)))
 
     @classmethod
-    def fit(cls, observations: np.ndarray) -> "Standardizer":
+    def fit(cls, observations: np.ndarray, *others: np.ndarray) -> "Standardizer":
+        """Each column's mean in `observations`, and its widest deviation there or in `others`."""
         mean = observations.mean(0, dtype=np.float64)
-        squares = sum(np.square(observations[rows] - mean).sum(0) for rows in blocks(observations))
-        std = np.sqrt(squares / len(observations))
-        # A column that the expert never moves has no scale to learn from.
+        std = np.max([_deviation(side) for side in (observations, *others)], 0)
+        # A column that never moves has no scale to learn from.
         scale = np.where(std < 1e-6, 1.0, std + 1e-3)
         return cls(*(part.astype(np.float32) for part in (mean, scale, np.full_like(mean, _CLIP))))
 
@@ -50,3 +50,8 @@ class Standardizer:
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         standard = (observations - self.mean) / self.scale
         return np.minimum(np.maximum(standard, -self.clip), self.clip)
+
+
+def _deviation(rows: np.ndarray) -> np.ndarray:
+    mean = rows.mean(0, dtype=np.float64)
+    return np.sqrt(sum(np.square(rows[block] - mean).sum(0) for block in blocks(rows)) / len(rows))

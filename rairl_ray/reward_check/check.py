@@ -20,14 +20,15 @@ from rairl_ray.experiments.experiment import make_experiment
 from rairl_ray.experiments.launch import Launch, launch
 from rairl_ray.files import plain
 from rairl_ray.methods import METHODS
+from rairl_ray.networks.features import Features
 from rairl_ray.networks.policy import PackPolicy
 from rairl_ray.reward_check.agreement import returns_of_mixed_quality
 from rairl_ray.reward_check.figures import returns_figure, reward_map
 from rairl_ray.rollout.evaluation import score
 from rairl_ray.rollout.player import Player
+from rairl_ray.storage.checkpoint import Checkpoint
 from rairl_ray.storage.models import load_policy, load_reward
 from rairl_ray.storage.run_folder import RunFolder, find_model_folder, read_task
-from rairl_ray.storage.upgrades import read_upgraded
 from rairl_ray.streams import Stream
 from rairl_ray.training.pack import Pack
 
@@ -103,12 +104,12 @@ def _clone(source: Path, policy: PackPolicy) -> dict[str, PackPolicy]:
     """The run's cloning baseline, made again. An export has no demonstrations to make it from."""
     if not (source / "state.json").exists():
         return {}
-    state = read_upgraded(source / "state.json")
+    state = (checkpoint := Checkpoint.read(source)).info
     demos = Demonstrations.read(source / state["inputs"]["demos"])
     method = METHODS["BC"]
     given = {key: value for key, value in state["config"].items() if key in method.keys}
     settings = method.resolve(given | {"num_gpus": 0}, policy.spaces.discrete)
-    pack = Pack(method, [settings], policy.spaces, policy.standardizer, demos)
+    pack = Pack(method, [settings], policy.spaces, Features.from_arrays(checkpoint.arrays), demos)
     return {"clone": pack.clone_demos(adopt=False)}
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from rairl_ray.demos import Demonstrations
 from rairl_ray.hyperparameters import Hyperparameters, stack_numbers
 from rairl_ray.losses.critic import with_termination
+from rairl_ray.networks.features import Features
 from rairl_ray.networks.policy import PackPolicy
 from rairl_ray.networks.standardizer import Standardizer
 from rairl_ray.rollout.player import Player
@@ -41,6 +42,7 @@ class Trained:
 
     members: Sequence[Settings]
     state: Mapping[str, Tensor]
+    features: Features
     policy: PackPolicy
     demos: Demonstrations | None
     player: Player | None
@@ -50,9 +52,6 @@ class Trained:
         values = self.members[member].flat()
         settings = {key: values[key] for key in ("regularizer", *_NUMBERS)} | more_settings
         return Common(self.policy.spaces, settings, self.policy.standardizer)
-
-    def tensor(self, name: str, member: int) -> Tensor:
-        return self.state[name][member : member + 1].cpu().clone()
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,10 +112,6 @@ class Reward(ABC):
         absorbing = torch.tensor(self.absorbing_reward)
         rewards = with_termination(rewards, raw.terminated, absorbing, self.hp.gamma)
         return rewards.numpy().reshape(terminated.shape)
-
-    def standardized(self, raw: Transitions) -> Transitions:
-        states = (torch.from_numpy(self.standardizer(column.numpy())) for column in raw[:2])
-        return Transitions._make([*states, *raw[2:]])
 
     @cached_property
     def hp(self) -> Hyperparameters:

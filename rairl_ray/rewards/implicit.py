@@ -31,18 +31,20 @@ class ImplicitReward(Reward):
     def of_members(cls, trained: Trained) -> list[Self]:
         values = trained.members[0].flat()
         shape = {key: values[key] for key in ("critic_hidden", "critic_layer_norm")}
+        twins = trained.state["target_critics"].cpu().unflatten(-1, (2, -1))
+        weights = trained.features.fold(twins, values["critic_hidden"][0]).flatten(-2).split(1)
         return [
             cls(
                 *trained.common(member, **shape),
                 0.0,
                 trained.policy.member(member),
-                trained.tensor("target_critics", member),
+                weights[member],
             )
             for member in range(len(trained.members))
         ]
 
     def of_step(self, raw: Transitions) -> Tensor:
-        batch, critics = self.standardized(raw), _critics(self.spaces, self.settings)
+        batch, critics = raw.observed(self.standardizer), _critics(self.spaces, self.settings)
 
         def value(observations: Tensor, actions: Actions) -> Tensor:
             return actions.average(critics(self.weights, observations, actions)).mean(0)

@@ -132,19 +132,19 @@ class PackAlgorithm(Algorithm):
         return {DEFAULT_MODULE_ID: self.get_module().get_state()}
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
-        """The actor goes on from another run's `get_weights`. The critics stay as they are."""
+        """The actor goes on from another run's `get_weights`, which also stand in for the clone."""
         module, pack = self.get_module(), self.loop.pack
         module.set_state(weights[DEFAULT_MODULE_ID])
-        given = module.policy.pack
-        if given.hidden != self._policy().hidden or given.standardizer != pack.standardizer:
+        given, own = module.policy.pack, pack.policy()
+        if given.hidden != own.hidden or given.standardizer != own.standardizer:
             raise InputError(
                 "These weights are for other layers, or for observations that were scaled by "
                 "other demonstrations. 'restore_from_path' takes over a whole run."
             )
         # A warm start would replace them.
         self.loop.prepare()
-        for name in ("actor.weights", "average_actor"):
-            pack.state[name].copy_(given.weights)
+        for name in {"actor.weights", "average_actor", "clone"} & set(pack.state):
+            pack.state[name].copy_(pack.features.unfold(given.weights, given.hidden[0]))
         self.loop.latest, self._acting = [], None
 
     def compute_single_action(self, observation: Any, *, explore: bool = False) -> Any:
@@ -168,7 +168,7 @@ class PackAlgorithm(Algorithm):
         return cls.get_default_config().update_from_dict(config)
 
     def _policy(self) -> PackPolicy:
-        return self.loop.pack.policy().member(0)
+        return self.loop.outcome.policy().member(0)
 
     def _sample_in_parallel(
         self, policy: PackPolicy, steps: int, position: int, episodes: Mapping[int, OpenEpisodes]

@@ -1,7 +1,7 @@
 """Rows of results: returns, scores beside their baselines, and divergences."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,13 @@ Row = dict[str, Any]
 _COMPARABLE_SHARE = 0.9
 
 
+class Evaluation(NamedTuple):
+    """For each member."""
+
+    rows: list[Row]
+    episodes: list[list[Played]]
+
+
 class Evaluator:
     """The only place where imitation meets the environment's reward, and only to report it."""
 
@@ -27,15 +34,13 @@ class Evaluator:
         self._expert = expert or getattr(player.env.unwrapped, "expert_probabilities", None)
         self._truncated_at: set[int] = set()
 
-    def rows(self, policy: PackPolicy) -> list[Row]:
+    def run(self, policy: PackPolicy) -> Evaluation:
         """From the same starts each time, so that a curve shows learning and not luck."""
-        keep, members = self._expert is not None, range(len(policy.weights))
-        played = list(self.player.play(policy, self._episodes, keep_observations=keep))
+        played = list(self.player.play(policy, self._episodes, keep_observations=True))
         self._note_truncations(played)
-        return [
-            self._row(policy.member(member), [one for one in played if one.member == member])
-            for member in members
-        ]
+        members = range(len(policy.weights))
+        episodes = [[one for one in played if one.member == member] for member in members]
+        return Evaluation([self._row(policy.member(m), episodes[m]) for m in members], episodes)
 
     def scale(self, demos: Demonstrations) -> Row:
         """The returns that score 1 and 0."""
@@ -72,10 +77,10 @@ class HeldOutEvaluator:
     def __init__(self, held_out: Demonstrations) -> None:
         self._demos = held_out
 
-    def rows(self, policy: PackPolicy) -> list[Row]:
+    def run(self, policy: PackPolicy) -> Evaluation:
         members = range(len(policy.weights))
         errors = (action_error(policy.member(member), self._demos) for member in members)
-        return [{"eval_return": None, "held_out_error": error} for error in errors]
+        return Evaluation([{"eval_return": None, "held_out_error": error} for error in errors], [])
 
     def scale(self, demos: Demonstrations) -> Row:
         return {"demo_return": None, "random_return": None}

@@ -20,6 +20,7 @@ Chooser = Callable[[np.ndarray, np.ndarray], np.ndarray]
 MAX_EPISODE_STEPS = 100_000
 _MAX_ENVS = 16
 _RANDOM_EPISODES = 32
+_RANDOM_STEPS, _RANDOM_EPISODE_STEPS = 1000, 50
 
 
 class Played(NamedTuple):
@@ -58,6 +59,21 @@ def weakened(policy: PackPolicy, strongest: float) -> Chooser:
         return Categorical.from_probs(probs).sample(torch.from_numpy(noise)).numpy()
 
     return choose
+
+
+def random_observations(make_env: Callable[[], gym.Env[Any, Any]]) -> np.ndarray:
+    """What uniformly random actions lead to soon after a reset. It depends on no seed."""
+    rng, rows = generator(0, Stream.SCALING), []
+    with make_env() as env:
+        episode = Episode(env)
+        codes = np.arctanh(rng.uniform(-1, 1, (_RANDOM_STEPS, episode.spaces.action_size)))
+        for action in episode.spaces.decode(codes.astype(np.float32)):
+            if episode.over or len(episode.actions) == _RANDOM_EPISODE_STEPS:
+                episode.start(int(rng.integers(2**31)))
+            episode.step(action)
+            rows.append(episode.observation.copy())
+    # Training names such a fault when it meets it.
+    return np.nan_to_num(rows, nan=0, posinf=0, neginf=0)
 
 
 class Player:

@@ -1,5 +1,6 @@
 """Stepping every member's environments in lock step, into flat arrays."""
 
+import math
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
@@ -58,6 +59,7 @@ class Sampler:
         self._seeds, self._runner, self._token = seeds, runner, ""
         self._episodes = [[Episode(make_env()) for _ in range(envs_per_member)] for _ in seeds]
         self.spaces: Spaces = self._episodes[0][0].spaces
+        self._noise = np.zeros((len(seeds), envs_per_member, self.spaces.action_size), np.float32)
 
     def serve(
         self, policy: PackPolicy, steps: int, position: int, episodes: Mapping[int, OpenEpisodes]
@@ -80,6 +82,10 @@ class Sampler:
         rngs = [generator(seed, Stream.SAMPLING, self._runner, position) for seed in self._seeds]
         shape = (steps, envs, spaces.action_size)
         noise = np.stack([rng.standard_normal(shape, np.float32) for rng in rngs])
+        if kept := policy.noise_correlation:
+            noise *= math.sqrt(1 - kept**2)
+            for step in range(steps):
+                noise[:, step] = self._noise = kept * self._noise + noise[:, step]
         widths = (spaces.observation_size, spaces.observation_size, spaces.action_size, 1, 1)
         columns = [np.empty((members, steps, envs, width), np.float32) for width in widths]
         observations, next_observations, codes, rewards, terminated = columns
@@ -117,10 +123,14 @@ class Sampler:
                 for index, episode in enumerate(episodes)
                 for key, value in episode.get_state().items()
             }
-            for episodes in self._episodes
+            | {"noise": noise}
+            for episodes, noise in zip(self._episodes, self._noise, strict=True)
         ]
 
     def _replay(self, state: OpenEpisodes | None) -> None:
+        self._noise = np.zeros_like(self._noise)
+        if state:
+            self._noise = np.stack([arrays["noise"] for arrays in state.members])
         for member, episodes in enumerate(self._episodes):
             for index, episode in enumerate(episodes):
                 episode.over = True

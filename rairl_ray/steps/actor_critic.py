@@ -1,7 +1,6 @@
 """Regularized actor-critic (Yang et al. 2019), on whatever rewards the update's window holds."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -12,6 +11,7 @@ from rairl_ray.losses.actor import saturation_loss
 from rairl_ray.losses.critic import join_steps, regularized_target
 from rairl_ray.networks.critics import TwinCritics
 from rairl_ray.networks.distributions import Actions, Categorical, Distribution, Gaussian
+from rairl_ray.regularizers import Regularizer
 from rairl_ray.settings import CriticOptions, EngineOptions, PolicyOptions
 from rairl_ray.steps.policy import PolicyWeights
 from rairl_ray.steps.setup import Setup
@@ -20,16 +20,19 @@ from rairl_ray.transitions import Transitions, row_mean
 
 # One more term of the actor's loss, from π(·|s) on the batch. 0 where it does not apply.
 Aid = Callable[[Update, Distribution], Tensor | float]
+# From Ω and the discrete actions' values on the batch, those that the actor is to follow.
+Guide = Callable[[Update, Regularizer, Tensor], Tensor]
 
 
 class ActorCritic(PolicyWeights):
-    def __init__(self, setup: Setup, aids: Sequence[Aid] = ()) -> None:
+    def __init__(self, setup: Setup, aids: Sequence[Aid] = (), guide: Guide | None = None) -> None:
         super().__init__(setup)
         options = setup.settings[CriticOptions]
         self.critics = TwinCritics(
             setup.spaces, options.critic_hidden, options.critic_layer_norm, setup.dtype
         )
         self._aids, self._n_step = (self.saturation, *aids), options.n_step
+        self._guide = guide if setup.spaces.discrete else None
         self._rows = slice(-setup.settings[EngineOptions].train_batch_size, None)
         self.noises = ("action", "critic_target")
 
@@ -55,8 +58,12 @@ class ActorCritic(PolicyWeights):
     def update_actor(self, update: Update) -> None:
         """Lower Ω(π(·|s)) − E Q(s, a), plus the aids."""
         policy, omega = self.on_batch(update), self.omega(update)
-        weights = update.state["critics.weights"]
-        q = partial(self.critics.alternating, weights, update.batch.observations)
+        weights, observations = update.state["critics.weights"], update.batch.observations
+
+        def q(actions: Actions) -> Tensor:
+            values = self.critics.alternating(weights, observations, actions)
+            return self._guide(update, omega, values) if self._guide else values
+
         loss = self.mean(policy.improvement_loss(omega, q, update.noise["action"]))
         for aid in self._aids:
             loss = loss + aid(update, policy)

@@ -48,4 +48,11 @@ def fit_actions(
         loss = policy.cloning_loss(codes[owners, picked], options.squashed_cloning).mean(1)
         lr = peak_lr * min(1, 2 - 2 * (step - 1) / steps)
         optimized.descend(loss, leaf, lr * one, step * one, clip=torch.inf * one)
+        shrink_inputs(actor.mlp.layers(optimized.weights)[0][0], lr * options.cloning_sparsity)
     return optimized.weights
+
+
+def shrink_inputs(matrix: Tensor, by: float) -> None:
+    """The group lasso's step, in place. It drops inputs that only tell the episodes apart."""
+    norms = torch.linalg.vector_norm(matrix, dim=-1, keepdim=True)
+    matrix.mul_((1 - by / norms.clamp(min=1e-12)).relu())

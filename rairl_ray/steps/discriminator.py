@@ -4,19 +4,25 @@ import torch
 from torch import Tensor
 
 from rairl_ray.engine.update import Part, State, Update
+from rairl_ray.hyperparameters import Hyperparameters
 from rairl_ray.losses.critic import with_termination
-from rairl_ray.losses.discriminator import absorbing_floor, interpolate_sides, logistic_loss
+from rairl_ray.losses.discriminator import (
+    absorbing_floor,
+    interpolate_sides,
+    likeness,
+    logistic_loss,
+    squared_distances,
+)
 from rairl_ray.networks.distributions import Categorical
 from rairl_ray.networks.reward_models import RewardSpec
 from rairl_ray.settings import DiscriminatorOptions
 from rairl_ray.steps.actor_critic import ActorCritic
 from rairl_ray.steps.cloning import fit_actions
-from rairl_ray.steps.warm_start import fading
 from rairl_ray.streams import Stream
 from rairl_ray.transitions import Transitions, row_mean
 
 _ABSORBING_AVERAGE_RATE = 0.01
-_LEAST_RATE = 0.03
+_ENDINGS, _STATES, _LEAST_WIDTH = 32, 1024, 0.1
 
 
 class Discriminator(Part):
@@ -28,12 +34,21 @@ class Discriminator(Part):
         spec = RewardSpec.of(setup.settings.flat() | {"reward_model": reward_model})
         self.model = spec.build(setup.spaces, setup.dtype)
         self.noises = ("negatives",) if self._options.fresh_negatives else ()
+        self._expert_terminates = bool(setup.demos.terminated.any())
 
     def initial_state(self, state: State) -> State:
         rngs = self._setup.generators(Stream.REWARD)
         weights = list(map(self.model.initial_weights, rngs, state["actor.weights"]))
         absorbing = torch.zeros(len(weights), 1, 1)
-        return {"reward.weights": torch.stack(weights), "absorbing_reward": absorbing}
+        return {
+            "reward.weights": torch.stack(weights),
+            "absorbing_reward": absorbing,
+            "absorbing_floor": absorbing,
+        }
+
+    def inputs(self) -> State:
+        gains = {"column_gains": torch.tensor(self._setup.features.gains)[None, None]}
+        return gains | (self._endings() if self._expert_terminates else {})
 
     def start_from_clone(self, state: State) -> None:
         """A reward with a policy of its own starts as the clone's t."""
@@ -61,16 +76,17 @@ class Discriminator(Part):
         logit = model.logit(score, t.maximum(-hp.t_clip * hp.k * hp.reg_weight))
         # In the absorbing state t = 0.
         absorbing = model.absorbing_score(parts) if self._options.absorbing_state else None
-        logistic = logistic_loss(logit, actions, rows, batch.terminated, absorbing)
+        absorbed = batch.terminated * self._likeness(batch, hp)
+        logistic = logistic_loss(logit, actions, rows, absorbed, absorbing)
 
-        sides = (actions.inputs(batch.observations), actions.weights)
+        sides = (model.inputs(batch, hp), actions.weights)
         between = (interpolate_sides(values, update.uniform) for values in sides)
         slope = row_mean(model.squared_slope(parts, *between))
         loss = logistic + hp.gradient_penalty * slope
         if density is not None:
             likelihood = row_mean(density.likelihood_loss(batch.codes)[:, :rows])
             loss = loss + hp.density_weight * likelihood
-        update.descend("reward", loss, hp.reward_lr * fading(update).clamp(min=_LEAST_RATE))
+        update.descend("reward", loss, hp.reward_lr)
 
         belief = actions.average(logit.sigmoid())
         update.metrics |= {
@@ -85,16 +101,46 @@ class Discriminator(Part):
         window, parts = update.window, self.model.split(update.state["reward.weights"])
         rewards = self.model.row_rewards(parts, window, update.hp)
         if self._options.absorbing_state:
-            absorbing = self._absorbing_reward(update, parts, rewards)
+            floor, best = self._absorbing_rewards(update, parts, rewards)
+            absorbing = floor.lerp(best, self._likeness(window, update.hp))
             rewards = with_termination(rewards, window.terminated, absorbing, update.hp.gamma)
         update.window = window._replace(rewards=rewards)
 
-    def _absorbing_reward(self, update: Update, parts: State, rewards: Tensor) -> Tensor:
-        learned = self.model.reward(self.model.absorbing_score(parts))
-        absorbing = learned.minimum(update.hp.value_clip).maximum(absorbing_floor(rewards))
+    def judge(self, state: State, hp: Hyperparameters, rows: Transitions) -> tuple[Tensor, Tensor]:
+        """Each row's r, and what each later step would earn if it terminated there."""
+        rewards = self.model.row_rewards(self.model.split(state["reward.weights"]), rows, hp)
+        floor, best = state["absorbing_floor"], state["absorbing_reward"]
+        return rewards, floor.lerp(best, self._likeness(rows, hp))
+
+    def _endings(self) -> State:
+        """The expert's last states, and how far from them it usually is."""
+        demos = self._setup.demos
+        last = demos.next_observations[:, demos.terminated[0, :, 0] > 0]
+        endings, states = _evenly(last, _ENDINGS), _evenly(demos.observations, _STATES)
+        width = squared_distances(states, endings).median().clamp(min=_LEAST_WIDTH)
+        return {"endings": endings, "ending_width": width.reshape(1, 1, 1)}
+
+    def _likeness(self, rows: Transitions, hp: Hyperparameters) -> Tensor:
+        """To the expert's endings. It tells a landing from a crash."""
+        if not self._expert_terminates:
+            return torch.zeros_like(rows.terminated)
+        return likeness(rows.next_observations, hp.endings, hp.ending_width)
+
+    def _absorbing_rewards(self, update: Update, parts: State, rewards: Tensor) -> list[Tensor]:
+        """After an ending that is unlike the expert's, and after one that is like them."""
+        learned, floor = (
+            self.model.reward(self.model.absorbing_score(parts)),
+            absorbing_floor(rewards),
+        )
+        best = (
+            learned.minimum(update.hp.value_clip).maximum(floor)
+            if self._expert_terminates
+            else floor
+        )
         rate = (1 / update.count).clamp(min=_ABSORBING_AVERAGE_RATE)
-        update.state["absorbing_reward"].lerp_(absorbing, rate)
-        return absorbing
+        update.state["absorbing_floor"].lerp_(floor, rate)
+        update.state["absorbing_reward"].lerp_(best, rate)
+        return [floor, best]
 
     def _labelled_rows(self, update: Update) -> Transitions:
         if not self._options.fresh_negatives:
@@ -103,3 +149,8 @@ class Discriminator(Part):
         rows = self._setup.demo_rows
         codes = torch.cat([update.batch.codes[:, :rows], fresh[:, rows:]], 1)
         return update.batch._replace(codes=codes)
+
+
+def _evenly(rows: Tensor, count: int) -> Tensor:
+    """Always `count` of them, so that other demonstrations need no other compiled code."""
+    return rows[:, torch.arange(count, device=rows.device) * rows.shape[1] // count]

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from rairl_ray.engine.update import Part, Recipe, Step
+from rairl_ray.engine.update import Judge, Part, Recipe, Step
+from rairl_ray.networks.features import Features
 from rairl_ray.settings import (
     CriticOptions,
     EngineOptions,
@@ -21,10 +22,14 @@ from rairl_ray.transitions import Transitions
 
 @dataclass(frozen=True)
 class Setup:
-    """`demos` are columns [1, row, width], and `dtype` is for matrix products."""
+    """`spaces` and `demos`, as columns [1, row, width], have `features` for observations.
+
+    `dtype` is for matrix products.
+    """
 
     members: Sequence[Settings]
     spaces: Spaces
+    features: Features
     demos: Transitions
     has_simulator: bool
     dtype: torch.dtype
@@ -51,6 +56,7 @@ class Setup:
         parts: Sequence[Part],
         steps: Mapping[str, Sequence[Step]],
         demos_in_critic: bool = True,
+        judge: Judge | None = None,
     ) -> Recipe:
         if not steps:
             return Recipe(parts, steps)
@@ -59,4 +65,4 @@ class Setup:
         n_step = self.settings[CriticOptions].n_step
         # Expectations over discrete actions are exact, and need no noise.
         noise_size = 0 if self.spaces.discrete else self.spaces.action_size
-        return Recipe(parts, steps, self.demo_rows, replay_rows, n_step, noise_size)
+        return Recipe(parts, steps, self.demo_rows, replay_rows, n_step, noise_size, judge)

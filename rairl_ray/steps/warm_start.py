@@ -1,16 +1,22 @@
 """Aids that keep an actor from losing what its clone knows. A cold start has none of them."""
 
-import torch
 from torch import Tensor
 
 from rairl_ray.engine.update import State, Update
-from rairl_ray.losses.actor import action_prior_loss
-from rairl_ray.networks.distributions import Distribution, Gaussian
-from rairl_ray.settings import CloningOptions, EngineOptions, ImitationOptions
+from rairl_ray.hyperparameters import by_member
+from rairl_ray.networks.distributions import Categorical, Distribution, Gaussian
+from rairl_ray.regularizers import Regularizer
+from rairl_ray.settings import CloningOptions, ImitationOptions
+from rairl_ray.steps.actor_critic import ActorCritic
 from rairl_ray.steps.cloning import Clone
 from rairl_ray.steps.policy import PolicyWeights
 from rairl_ray.steps.setup import Setup
 from rairl_ray.transitions import row_mean
+
+# More rows make a clone little better, and a poor one must still be repaired.
+_MOST_CLONE_ROWS, _ROWS_BEFORE_UPDATES = 2000, 1000
+# An action that the clone never takes stays within reach.
+_LEAST_PROBABILITY = 0.003
 
 
 class WarmStart(Clone):
@@ -18,15 +24,23 @@ class WarmStart(Clone):
         self._setup, self._options = setup, setup.settings[ImitationOptions]
         self._squashed = setup.settings[CloningOptions].squashed_cloning
         self._actor = PolicyWeights(setup).actor
+        self._anchored = self._options.warm_start and setup.has_simulator
 
     def inputs(self) -> State:
-        std, mean = torch.std_mean(self._setup.demos.codes.double(), 1, correction=0, keepdim=True)
-        return {"demo_action_mean": mean.float(), "demo_action_std": std.float()}
+        return {"clone_rows": by_member([min(self._setup.demos.codes.shape[1], _MOST_CLONE_ROWS)])}
 
-    def delay_actor(self, update: Update) -> None:
-        """A step before the actor's: it waits for its critics."""
+    def agent(self) -> ActorCritic:
+        """One that has these aids."""
+        return ActorCritic(self._setup, [self.cloning, self.anchor], self.anchor_values)
+
+    def pace_actor(self, update: Update) -> None:
+        """A step before the actor's. It waits for its critics, and is slow while it is held tight.
+
+        Adam's steps have the same size under any loss, and would shake it off a good clone.
+        """
         if self._options.warm_start:
-            update.hp.actor_lr = update.hp.actor_lr * (update.count > update.hp.actor_delay)
+            moving = update.count > update.hp.actor_delay
+            update.hp.actor_lr = update.hp.actor_lr * moving / (1 + self._anchoring(update) / 2)
 
     def cloning(self, update: Update, policy: Distribution) -> Tensor | float:
         """The cloning loss on the batch's demonstrated rows."""
@@ -36,17 +50,9 @@ class WarmStart(Clone):
         loss = policy.cloning_loss(update.batch.codes, self._squashed)
         return weight * row_mean(loss[:, : self._setup.demo_rows])
 
-    def action_prior(self, update: Update, policy: Distribution) -> Tensor | float:
-        if not (self._options.warm_start and isinstance(policy, Gaussian)):
-            return 0
-        loss = action_prior_loss(policy, update.hp.demo_action_mean, update.hp.demo_action_std)
-        rows = self._setup.settings[EngineOptions].train_batch_size
-        return fading(update) * update.hp.action_prior * row_mean(loss[:, -rows:])
-
     def anchor(self, update: Update, policy: Distribution) -> Tensor | float:
         """The gap to the clone at the agent's own states, where no demonstration holds it."""
-        weight = self._options.warm_start * self._setup.has_simulator * self._options.clone_anchor
-        if not (weight and isinstance(policy, Gaussian)):
+        if not (self._anchored and isinstance(policy, Gaussian)):
             return 0
         # A few rows are enough.
         rows = slice(self._setup.demo_rows, 2 * self._setup.demo_rows)
@@ -54,10 +60,19 @@ class WarmStart(Clone):
         clone = self._actor(update.state["clone"], observations, update.hp.sparse)
         assert isinstance(clone, Gaussian)
         gap = policy.part(rows).cloning_loss(clone.mean, self._squashed)
-        return weight * fading(update) * row_mean(gap)
+        return self._anchoring(update) * row_mean(gap)
 
+    def anchor_values(self, update: Update, omega: Regularizer, values: Tensor) -> Tensor:
+        """The anchor for discrete actions: values whose best policy also pays β/λ D(π‖clone)."""
+        if not self._anchored:
+            return values
+        clone = self._actor(update.state["clone"], update.batch.observations, update.hp.sparse)
+        assert isinstance(clone, Categorical)
+        weight = self._anchoring(update)
+        reward = omega.reward(clone.probs + _LEAST_PROBABILITY)
+        return values.lerp(reward, weight / (omega.weight + weight))
 
-def fading(update: Update) -> Tensor:
-    """1 at first, and then falling as 1 / updates, as the newest rows' share of the replay does."""
-    settling = update.hp.settling_updates
-    return torch.where(settling > 0, (settling / update.count).clamp(max=1), 1)
+    def _anchoring(self, update: Update) -> Tensor:
+        """β: the clone counts for as much as its share of all the rows that have been seen."""
+        weight: Tensor = self._anchored * update.hp.clone_anchor
+        return weight * update.hp.clone_rows / (update.count + _ROWS_BEFORE_UPDATES)

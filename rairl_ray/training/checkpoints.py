@@ -11,7 +11,7 @@ from rairl_ray.demos.reading import Reading
 from rairl_ray.envs.make import trusted_env
 from rairl_ray.errors import InputError
 from rairl_ray.merging import merged
-from rairl_ray.networks.standardizer import Standardizer
+from rairl_ray.networks.features import Features
 from rairl_ray.rewards.task.features import StoredName
 from rairl_ray.rollout.sampler import OpenEpisodes
 from rairl_ray.storage.checkpoint import Checkpoint
@@ -43,7 +43,7 @@ def capture(loop: Loop, member: int) -> Checkpoint:
         "baselines": loop.baselines[member] if loop.baselines else None,
         "latest": loop.latest[member] if loop.latest else None,
     }
-    return Checkpoint(info, arrays | loop.pack.standardizer.to_arrays())
+    return Checkpoint(info, arrays | loop.pack.features.to_arrays())
 
 
 def writer(loop: Loop, inputs: Mapping[str, Path]) -> Callable[[int, Path], None]:
@@ -68,8 +68,8 @@ def restore(loop: Loop, checkpoints: Sequence[Checkpoint], as_new_run: bool = Fa
     info = checkpoints[0].info
     if info["algo"] != loop.method.name:
         raise InputError(f"The checkpoint is of {info['algo']}, not {loop.method.name}.")
-    standardizer = Standardizer.from_arrays(checkpoints[0].arrays)
-    if standardizer.mean.shape != loop.pack.standardizer.mean.shape:
+    features = Features.from_arrays(checkpoints[0].arrays)
+    if features.gains.shape != loop.pack.features.gains.shape:
         raise InputError("The checkpoint's observations do not fit this environment's.")
     same_demos = info["demos_digest"] == loop.demos_digest
     same_task = same_demos and loop.is_task(info) and not as_new_run
@@ -79,8 +79,8 @@ def restore(loop: Loop, checkpoints: Sequence[Checkpoint], as_new_run: bool = Fa
     # Networks whose size was left to the default take the checkpoint's.
     saved, own = loop.method.networks_of(info["config"]), loop.settings.flat()
     sizes = {k: size for k, size in saved.items() if k not in loop.given and size != own[k]}
-    if sizes or standardizer != loop.pack.standardizer:
-        loop.build([member.replace(**sizes) for member in loop.pack.members], standardizer)
+    if sizes or features != loop.pack.features:
+        loop.build([member.replace(**sizes) for member in loop.pack.members], features)
     loop.pack.restore([one.section("learner") for one in checkpoints], info["learner"])
     if loop.demos and not same_demos:
         loop.pack.clone_demos(adopt=False)

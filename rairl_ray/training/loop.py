@@ -16,14 +16,16 @@ from rairl_ray.envs.make import EnvLike
 from rairl_ray.errors import DivergedError, InputError
 from rairl_ray.files import plain
 from rairl_ray.methods import Method
+from rairl_ray.networks.features import Features
 from rairl_ray.networks.policy import PackPolicy
 from rairl_ray.networks.standardizer import Standardizer
 from rairl_ray.redaction import redacted
 from rairl_ray.rewards import Trained
 from rairl_ray.rollout.evaluation import Evaluator, HeldOutEvaluator, Row, score
-from rairl_ray.rollout.player import Player
+from rairl_ray.rollout.player import Player, random_observations
 from rairl_ray.rollout.sampler import OpenEpisodes, Rollout, Sampled
 from rairl_ray.settings import (
+    CloningOptions,
     EvaluationOptions,
     ImitationOptions,
     LoopOptions,
@@ -32,6 +34,7 @@ from rairl_ray.settings import (
 )
 from rairl_ray.storage.models import load_policy, load_reward
 from rairl_ray.storage.run_folder import read_reward_info
+from rairl_ray.training.outcome import Outcome
 from rairl_ray.training.pack import Pack
 from rairl_ray.training.problem import Problem
 
@@ -74,7 +77,7 @@ class Loop:
         self.teacher = load_reward(path, **method.teacher_options(resolved[0])) if path else None
         if self.teacher:
             self.teacher.spaces.check_same(self.problem.facts.spaces, "reward")
-        self.build(resolved, self._standardizer(resolved[0]))
+        self.build(resolved, self._features(resolved[0]))
 
         self.env_steps = self.iteration = 0
         self.seconds = 0.0
@@ -85,20 +88,19 @@ class Loop:
         self._iteration_start = (time.monotonic(), 0)
         self._steps_per_second: float | None = None
 
-    def build(self, members: Sequence[Settings], standardizer: Standardizer) -> None:
+    def build(self, members: Sequence[Settings], features: Features) -> None:
         """Start with new networks."""
         self.settings, problem = members[0], self.problem
         spaces = problem.facts.spaces
-        self.pack = Pack(
-            self.method, members, spaces, standardizer, self.demos, problem.has_simulator
-        )
+        self.pack = Pack(self.method, members, spaces, features, self.demos, problem.has_simulator)
+        self.outcome = Outcome(self.pack, self.evaluator)
 
     def prepare(self) -> None:
         """Measure the baselines and warm-start, unless a checkpoint has done so."""
         if not self.baselines:
             self._measure_baselines()
         if not self.latest:
-            self._record(self.evaluator.rows(self.pack.policy()))
+            self._record(self.outcome.rows())
 
     @contextmanager
     def iterating(self) -> Iterator[None]:
@@ -114,7 +116,7 @@ class Loop:
         options = self.settings[LoopOptions]
         rollout = None
         if self.problem.has_simulator:
-            policy = self.pack.policy("actor.weights")
+            policy = self.pack.explorer()
             results = workers(policy, options.steps_per_env, self.env_steps, self.open_episodes)
             self.open_episodes = {result.runner: result.episodes for result in results}
             rollout = Rollout.side_by_side([result.rollout for result in results])
@@ -137,7 +139,7 @@ class Loop:
         """A row for each member."""
         self.prepare()
         if self.latest[0]["env_steps"] != self.env_steps:
-            self._record(self.evaluator.rows(self.pack.policy()))
+            self._record(self.outcome.rows())
         return self.latest
 
     def learning_row(self, member: int) -> Row:
@@ -151,7 +153,13 @@ class Loop:
     def trained(self) -> Trained:
         pack = self.pack
         return Trained(
-            pack.members, pack.state, pack.policy(), self.demos, self.player, self.env_steps
+            pack.members,
+            pack.state,
+            pack.features,
+            self.outcome.policy(),
+            self.demos,
+            self.player,
+            self.env_steps,
         )
 
     def is_task(self, stored: Mapping[str, Any]) -> bool:
@@ -192,13 +200,16 @@ class Loop:
         self.player = Player(facts.make, [member[RunOptions].seed for member in members])
         return Evaluator(self.player, options.evaluation_duration, expert, facts.time_limit)
 
-    def _standardizer(self, settings: Settings) -> Standardizer:
+    def _features(self, settings: Settings) -> Features:
+        facts = self.problem.facts
         if settings.flat().get("standardize_observations"):
             if self.demos:
-                return Standardizer.fit(self.demos.observations)
+                shown = self.demos.observations
+                random = random_observations(facts.make) if facts.make else shown[:1]
+                return Features.fit(shown, random, settings[CloningOptions].difference_features)
             if self.teacher:
-                return self.teacher.standardizer
-        return Standardizer.identity(self.problem.facts.spaces.observation_size)
+                return Features.plain(self.teacher.standardizer)
+        return Features.plain(Standardizer.identity(facts.spaces.observation_size))
 
     def _rewards(self, rollout: Rollout) -> np.ndarray:
         if self.teacher:
@@ -215,14 +226,13 @@ class Loop:
             self.baselines = [known or unknown] * len(self.pack.members)
             return
         warm = ImitationOptions not in self.settings or self.settings[ImitationOptions].warm_start
-        rows = self.evaluator.rows(self.pack.clone_demos(adopt=warm))
+        self.pack.clone_demos(adopt=warm)
+        rows = self.outcome.of_clone().rows
         scale = self.evaluator.scale(self.demos)
         self.baselines = [
             scale | {_OF_CLONE[k]: v for k, v in _scored(row, scale).items() if k in _OF_CLONE}
             for row in rows
         ]
-        if warm:
-            self._record(rows)
 
     def _record(self, rows: list[Row]) -> None:
         progress: Row = {"env_steps": self.env_steps, "updates": self.pack.updates}

@@ -111,7 +111,7 @@ class Trainer:
     def policy(self) -> Policy:
         """As it is now. Later training leaves it unchanged."""
         self._prepare()
-        return Policy(self.loop.pack.policy(), self.loop.settings[RunOptions].seed)
+        return Policy(self.loop.outcome.policy(), self.loop.settings[RunOptions].seed)
 
     @property
     def reward(self) -> Reward:
