@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import Counter, Run
+from helpers import Counter, Run, Slide
 
 from rairl_ray import Trainer
 from rairl_ray.networks.distributions import Gaussian
@@ -62,6 +62,14 @@ def test_a_clone_drops_inputs_that_only_tell_its_rows_apart():
         return np.abs(clone.act(unseen) - np.tanh(unseen[:, :1])).mean()
 
     assert error() < error(cloning_sparsity=0) / 3
+
+
+@pytest.mark.parametrize("hover", [0, 0.5])
+def test_an_expert_that_barely_moves_is_still_cloned(hover):
+    states = np.random.default_rng(0).normal(0, 0.01, (200, 1))
+    demos = {"observations": states, "next_observations": states, "actions": hover - states / 2}
+    clone = Trainer("BC", Slide, demos=demos, demo_check_dynamics=False, cloning_steps=500).policy
+    assert clone.act([[-0.01], [0.01]]).ravel() - hover == pytest.approx([0.005, -0.005], abs=5e-4)
 
 
 # Pendulum's set has 5,000 rows.

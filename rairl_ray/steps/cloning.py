@@ -12,7 +12,7 @@ from rairl_ray.steps.policy import PolicyWeights
 from rairl_ray.steps.setup import Setup
 from rairl_ray.streams import Stream
 
-_BATCH = 128
+_BATCH, _LEAST_SPREAD = 128, 1e-4
 # Wider networks need a smaller rate in proportion.
 _LR, _LR_WIDTH = 5e-3, 128
 
@@ -25,16 +25,35 @@ class Clone(Part):
 
 
 def clone_demos(setup: Setup) -> Tensor:
-    """Each member's weights, fitted to the demonstrated actions. A Gaussian keeps its deviation."""
-    policy, codes = PolicyWeights(setup), setup.demos.codes
-    weights, sparse = (t.to(codes.device) for t in (policy.initial_weights(), policy.sparse))
-    return fit_actions(setup, policy.actor, weights, sparse, codes)
+    """Each member's weights, fitted to the demonstrated actions. A Gaussian keeps its deviation.
+
+    Data that barely varies is magnified for the fit. Adam's steps would otherwise drown it, and
+    leave a dead network that gives the mean action everywhere.
+    """
+    policy, demos = PolicyWeights(setup), setup.demos
+    weights, sparse = (t.to(demos.codes.device) for t in (policy.initial_weights(), policy.sparse))
+    mean = demos.codes.mean(1, keepdim=True)
+    input_size = _size(demos.observations.std(1, correction=0).max())
+    action_size = 1.0 if setup.spaces.discrete else _size((demos.codes - mean).abs().max())
+    codes = mean.lerp(demos.codes, 1 / action_size)
+    weights = fit_actions(setup, policy.actor, weights, sparse, codes, input_size)
+    (first, _), *_, (last, bias) = policy.actor.mlp.layers(weights)
+    first /= input_size
+    means = slice(setup.spaces.action_size)
+    last[..., means] *= action_size
+    bias[..., means] = mean.lerp(bias[..., means], action_size)
+    return weights
+
+
+def _size(spread: Tensor) -> float:
+    """At most 1, and 1 for data that does not vary at all."""
+    return min(spread.item(), 1.0) if spread > _LEAST_SPREAD else 1.0
 
 
 def fit_actions(
-    setup: Setup, actor: Actor, weights: Tensor, sparse: Tensor, codes: Tensor
+    setup: Setup, actor: Actor, weights: Tensor, sparse: Tensor, codes: Tensor, unit: float = 1.0
 ) -> Tensor:
-    """From `weights` on, fit `codes` [1 or member, row, width] at the demonstrated states."""
+    """Fit `codes` [1 or member, row, width] at the demonstrated states, measured in `unit`."""
     options, rngs = setup.settings[CloningOptions], setup.generators(Stream.CLONING)
     optimized, observations = Optimized.starting_at(weights), setup.demos.observations[0]
     peak_lr = _LR * min(1, _LR_WIDTH / max(actor.mlp.sizes[1:]))
@@ -44,7 +63,7 @@ def fit_actions(
         rows = np.stack([rng.integers(len(observations), size=_BATCH) for rng in rngs])
         picked = torch.from_numpy(rows).to(weights.device)
         leaf = optimized.leaf()
-        policy = actor(leaf, observations[picked], sparse)
+        policy = actor(leaf, observations[picked] / unit, sparse)
         loss = policy.cloning_loss(codes[owners, picked], options.squashed_cloning).mean(1)
         lr = peak_lr * min(1, 2 - 2 * (step - 1) / steps)
         optimized.descend(loss, leaf, lr * one, step * one, clip=torch.inf * one)
