@@ -21,3 +21,9 @@ def local_ray():
     start_ray(num_cpus=4)
     yield
     ray.shutdown()
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that no worker is left with one at the end."""
+    slow = ("cluster", "train_command", "sweeps", "reproduce", "engine", "methods", "algorithms")
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in slow)

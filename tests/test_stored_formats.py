@@ -13,7 +13,7 @@ from rairl_ray.errors import InputError
 from rairl_ray.experiments.experiment import read_experiments
 from rairl_ray.experiments.planning import Planner
 from rairl_ray.experiments.variants import expand
-from rairl_ray.files import read_arrays, write_arrays
+from rairl_ray.files import FORMAT_VERSION, read_arrays, write_arrays
 from rairl_ray.storage.checkpoint import Checkpoint
 from rairl_ray.storage.run_folder import find_runs
 
@@ -44,12 +44,16 @@ def test_later_versions_have_their_policy_rewards_and_results(name, action, rewa
     assert load_results(path)["eval_return"].tolist() == pytest.approx(returns)
 
 
-@pytest.mark.parametrize("name", [f"version_{number}" for number in range(1, 6)])
-def test_it_resumes_and_reports(name, tmp_path, capsys):
-    shutil.copytree(STORED / name, tmp_path / name)
+def test_every_version_resumes_and_reports(tmp_path, capsys):
+    configs = sorted(STORED.glob("version_*.yaml"))
+    assert len(configs) == FORMAT_VERSION
+    for config in configs:
+        shutil.copytree(config.with_suffix(""), tmp_path / config.stem)
+    (tmp_path / "all.yaml").write_text("".join(config.read_text() for config in configs))
     flags = ("--resume", "--stop", '{"env_steps": 200}', "--storage-path", tmp_path)
-    command("rllib", "train", STORED / f"{name}.yaml", *flags)
-    assert load_results(tmp_path)["updates"].tolist() == [0, 50, 150]
+    command("rllib", "train", tmp_path / "all.yaml", *flags)
+    for config in configs:
+        assert load_results(tmp_path / config.stem)["updates"].tolist() == [0, 50, 150]
     call(capsys, "report", tmp_path)
 
 
