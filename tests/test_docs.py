@@ -1,5 +1,6 @@
 """The manual's examples run as they stand, and the wheel works away from the checkout."""
 
+import json
 import os
 import re
 import subprocess
@@ -77,3 +78,22 @@ def test_the_wheel_is_small_and_trains_elsewhere(tmp_path):
     assert str(tmp_path) in run(tmp_path, sys.executable, "-c", where, **site)
     run(tmp_path, "rllib", "train", write_config(tmp_path, env="HalfCheetah-v5"), **site)
     assert load_results(tmp_path / "results")["divergence_q1"].notna().sum() == 3
+
+
+def test_the_suite_sets_the_methods_beside_cloning(tmp_path):
+    config = {"cloning_steps": 50, "evaluation_duration": 2, "fast_path": False}
+    flags = ("--tasks", "carry", "hopper", "--seeds", "0", "--most-steps", "1", "--processes", "1")
+    output = run(
+        ROOT,
+        sys.executable,
+        "-m",
+        "benchmarks.suite",
+        tmp_path,
+        *flags,
+        "--config",
+        json.dumps(config),
+    )
+    assert "Leaving out hopper" in output
+    # The actor has not moved yet.
+    lines = re.findall(r"(RAIRL|SQIL|IQLearn) +1000\S* +(\S+) +\2 +inf +0.0 +1\n", output)
+    assert [method for method, _ in lines] == ["RAIRL", "SQIL", "IQLearn"]

@@ -37,7 +37,6 @@ class Task:
 
     chosen: Settings
     discrete: bool
-    transitions: int
     has_simulator: bool
 
 
@@ -144,16 +143,12 @@ class Method(ABC):
         return settings
 
     def resolve(
-        self,
-        given: Mapping[str, Any],
-        discrete: bool,
-        transitions: int = 0,
-        has_simulator: bool = True,
+        self, given: Mapping[str, Any], discrete: bool, has_simulator: bool = True
     ) -> Settings:
-        """`given`, with every default filled in to suit it, the actions and the demonstrations."""
+        """`given`, with every default filled in to suit it and the actions."""
         given = _without_none(given)
         given = self.inherited(given) | given
-        task = Task(self.check(given), discrete, transitions, has_simulator)
+        task = Task(self.check(given), discrete, has_simulator)
         name = task.chosen[PolicyOptions].regularizer
         if not discrete and name not in ("shannon", "tsallis"):
             raise InputError(

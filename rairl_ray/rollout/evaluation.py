@@ -34,13 +34,15 @@ class Evaluator:
         self._expert = expert or getattr(player.env.unwrapped, "expert_probabilities", None)
         self._truncated_at: set[int] = set()
 
-    def run(self, policy: PackPolicy) -> Evaluation:
+    def run(self, policy: PackPolicy, keep_episodes: bool) -> Evaluation:
         """From the same starts each time, so that a curve shows learning and not luck."""
-        played = list(self.player.play(policy, self._episodes, keep_observations=True))
+        keep = keep_episodes or self._expert is not None
+        played = list(self.player.play(policy, self._episodes, keep_observations=keep))
         self._note_truncations(played)
         members = range(len(policy.weights))
         episodes = [[one for one in played if one.member == member] for member in members]
-        return Evaluation([self._row(policy.member(m), episodes[m]) for m in members], episodes)
+        rows = [self._row(policy.member(member), episodes[member]) for member in members]
+        return Evaluation(rows, episodes if keep_episodes else [])
 
     def scale(self, demos: Demonstrations) -> Row:
         """The returns that score 1 and 0."""
@@ -77,7 +79,7 @@ class HeldOutEvaluator:
     def __init__(self, held_out: Demonstrations) -> None:
         self._demos = held_out
 
-    def run(self, policy: PackPolicy) -> Evaluation:
+    def run(self, policy: PackPolicy, keep_episodes: bool) -> Evaluation:
         members = range(len(policy.weights))
         errors = (action_error(policy.member(member), self._demos) for member in members)
         return Evaluation([{"eval_return": None, "held_out_error": error} for error in errors], [])

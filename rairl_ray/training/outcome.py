@@ -61,7 +61,7 @@ class Outcome:
     def _evaluation(self, name: str) -> Evaluation:
         policy = self._pack.policy(name)
         known = (one for weights, one in self._evaluated.values() if weights.equal(policy.weights))
-        evaluation = next(known, None) or self._evaluator.run(policy)
+        evaluation = next(known, None) or self._evaluator.run(policy, bool(self._pack.recipe.judge))
         self._evaluated[name] = policy.weights, evaluation
         return evaluation
 

@@ -54,12 +54,9 @@ class Problem:
         return self.facts.make is not None
 
     def resolve(self, method: Method, given: Mapping[str, Any]) -> Settings:
-        transitions = self.demos.transitions if self.demos else 0
         given = {key: value for key, value in given.items() if value is not None}
         values = self.implied | given
-        settings = method.resolve(
-            values, self.facts.spaces.discrete, transitions, self.has_simulator
-        )
+        settings = method.resolve(values, self.facts.spaces.discrete, self.has_simulator)
         if self.demos:
             method.check_problem(settings, self.facts.spaces, self.demos)
         if self.has_simulator:
