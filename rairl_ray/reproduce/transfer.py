@@ -132,7 +132,7 @@ def _measures(episodes: list[Played]) -> dict[str, float]:
 
 def _maze_figure(played: list[tuple[str, RunFolder, list[Played]]]) -> Figure:
     """The demonstrations over the first seed's reward, and every seed's paths after the change."""
-    figure, (first, *others) = panels(5, 5, (2.3, 2.1))
+    figure, (first, *others) = panels(5, 5, (2.3, 2.7))
     grid = np.stack(np.meshgrid(*2 * [np.linspace(-1, 1, 81)]), -1)
     rewards = load_reward(played[0][1].path)(grid, np.zeros_like(grid), grid, False)
     first.imshow(rewards, origin="lower", extent=(-1, 1, -1, 1), cmap="Greens")
