@@ -128,15 +128,10 @@ class Discriminator(Part):
 
     def _absorbing_rewards(self, update: Update, parts: State, rewards: Tensor) -> list[Tensor]:
         """After an ending that is unlike the expert's, and after one that is like them."""
-        learned, floor = (
-            self.model.reward(self.model.absorbing_score(parts)),
-            absorbing_floor(rewards),
-        )
-        best = (
-            learned.minimum(update.hp.value_clip).maximum(floor)
-            if self._expert_terminates
-            else floor
-        )
+        best = floor = absorbing_floor(rewards)
+        if self._expert_terminates:
+            learned = self.model.reward(self.model.absorbing_score(parts))
+            best = learned.minimum(update.hp.value_clip).maximum(floor)
         rate = (1 / update.count).clamp(min=_ABSORBING_AVERAGE_RATE)
         update.state["absorbing_floor"].lerp_(floor, rate)
         update.state["absorbing_reward"].lerp_(best, rate)

@@ -34,6 +34,8 @@ class Outcome:
     def __init__(self, pack: Pack, evaluator: Evaluator | HeldOutEvaluator) -> None:
         self._pack, self._evaluator = pack, evaluator
         self._evaluated: dict[str, tuple[torch.Tensor, Evaluation]] = {}
+        # The gains, with the count of updates at which they were worked out.
+        self._judged: tuple[int, list[float]] | None = None
 
     def policy(self) -> PackPolicy:
         """With a fallback, this plays an evaluation unless the weights have had one."""
@@ -62,16 +64,19 @@ class Outcome:
         policy = self._pack.policy(name)
         known = (one for weights, one in self._evaluated.values() if weights.equal(policy.weights))
         evaluation = next(known, None) or self._evaluator.run(policy, bool(self._pack.recipe.judge))
+        if name not in self._evaluated or self._evaluated[name][1] is not evaluation:
+            self._judged = None
         self._evaluated[name] = policy.weights, evaluation
         return evaluation
 
     def _gains(self) -> list[float]:
         """The learned reward that the actor earns a step, less what the clone does."""
         actors, clones = (self._evaluation(name).episodes for name in ("average_actor", "clone"))
-        return [
-            self._gain(member, *sides)
-            for member, sides in enumerate(zip(actors, clones, strict=True))
-        ]
+        if not self._judged or self._judged[0] != self._pack.updates:
+            pairs = enumerate(zip(actors, clones, strict=True))
+            gains = [self._gain(member, *sides) for member, sides in pairs]
+            self._judged = self._pack.updates, gains
+        return self._judged[1]
 
     def _gain(self, member: int, *sides: Sequence[Played]) -> float:
         horizon = max(len(episode.actions) for side in sides for episode in side)

@@ -44,13 +44,10 @@ class Pack(Learner):
 
     def policy(self, name: str = "average_actor") -> PackPolicy:
         """A snapshot of the actor's average, or of "actor.weights" or "clone"."""
-        hidden, standardizer = (
-            self.members[0][PolicyOptions].actor_hidden,
-            self.features.standardizer,
-        )
+        hidden = self.members[0][PolicyOptions].actor_hidden
         # A member that has failed stays in the pack, and must not upset its environments.
         snapshot = self.features.fold(self.state[name].cpu(), hidden[0]).nan_to_num(0, 0, 0)
-        return PackPolicy(self.spaces, hidden, standardizer, snapshot, self._sparse)
+        return PackPolicy(self.spaces, hidden, self.features.standardizer, snapshot, self._sparse)
 
     def explorer(self) -> PackPolicy:
         """The actor as it samples."""
